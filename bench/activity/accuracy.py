@@ -57,4 +57,5 @@ if __name__ == "__main__":
     methods = ("empirical", "lp", "levels", "smooth")
     print_table("500 users at 0.05 for 23 slots", methods, [map(figure_1, methods)])
     report("Other shapes used in development", crowds.OTHERS, crowds.OTHER_SIZES)
+    report("More shapes used in development", crowds.LATER, crowds.LATER_SIZES)
     report("Held-out shapes", crowds.HELD_OUT, crowds.HELD_OUT_SIZES)

@@ -41,11 +41,14 @@ def summary(trials):
 
 
 if __name__ == "__main__":
+    sets = {"**grid**": crowds.GRID, "**development**": crowds.LATER}
+    sets["**held out**"] = crowds.HELD_OUT
     trials = {
         shape: [trial(*each) for size in SIZES for each in crowds.trials(shape, *size, TRIALS)]
-        for shape in crowds.GRID | crowds.HELD_OUT
+        for shapes in sets.values()
+        for shape in shapes
     }
-    for name, shapes in (("**grid**", crowds.GRID), ("**held out**", crowds.HELD_OUT)):
+    for name, shapes in sets.items():
         trials[name] = [each for shape in shapes for each in trials[shape]]
     print_table(
         "Each cell: coverage / bias / relative width",

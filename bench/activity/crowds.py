@@ -19,7 +19,7 @@ def _bots_over(tail, share, quantile):
     return np.append(tail[bots:], np.full(bots, 2 * np.quantile(tail, quantile)))
 
 
-# The default method was developed on GRID and OTHERS, with other seeds. HELD_OUT played no part.
+# The default method was developed on GRID, OTHERS and LATER. HELD_OUT played no part.
 GRID = {
     "uniform": lambda rng, n: np.ones(n),
     "two levels, 4:1": lambda rng, n: _split(n, [0.5, 0.5], [4.0, 1.0]),
@@ -44,7 +44,7 @@ OTHERS = {
 }
 OTHER_SIZES = [(50, 200), (1000, 1000), (20_000, 100_000), (1_000_000, 2_000_000)]
 
-HELD_OUT = {
+LATER = {
     "two levels, 20:1": lambda rng, n: _split(n, [0.1, 0.9], [20.0, 1.0]),
     "two gammas": lambda rng, n: rng.gamma(2, _split(n, [0.7, 0.3], [1.0, 12.0])),
     "level and Zipf": lambda rng, n: np.append(np.ones(n // 2), n / 10 * _zipf(n - n // 2, 1)),
@@ -54,12 +54,24 @@ HELD_OUT = {
     "rate-limited": lambda rng, n: np.minimum(rng.lognormal(0, 1.3, n), 5),
     "Zipf 1.5": lambda rng, n: _zipf(n, 1.5),
 }
-HELD_OUT_SIZES = [(50, 300), (800, 1200), (30_000, 90_000), (1_000_000, 3_000_000)]
+LATER_SIZES = [(50, 300), (800, 1200), (30_000, 90_000), (1_000_000, 3_000_000)]
+
+HELD_OUT = {
+    "Zipf under a quota": lambda rng, n: np.minimum(_zipf(n, 0.8), (n / 12) ** -0.8),
+    "cron jobs in a gamma": lambda rng, n: np.append(rng.gamma(0.7, 1, n - n // 4), [1] * (n // 4)),
+    "heartbeat floor": lambda rng, n: np.maximum(rng.lognormal(0, 1.1, n), 0.7),
+    "two quotas": lambda rng, n: np.minimum(rng.weibull(0.7, n), _split(n, [0.8, 0.2], [1.5, 5])),
+    "three lognormals": lambda rng, n: rng.lognormal(_split(n, [0.6, 0.3, 0.1], [0, 1.8, 4]), 0.4),
+    "Lomax 2.5": lambda rng, n: rng.pareto(2.5, n),
+    "U-shaped beta": lambda rng, n: rng.beta(0.4, 0.7, n),
+    "four uneven levels": lambda rng, n: _split(n, [0.3, 0.5, 0.05, 0.15], [1.0, 5.0, 14.0, 45.0]),
+}
+HELD_OUT_SIZES = [(50, 250), (600, 1500), (25_000, 100_000), (1_000_000, 4_000_000)]
 
 
 def trials(shape, users, events, count, seed=0):
     """Yield (generator, expected counts), the same on every run."""
     for trial in range(count):
         rng = np.random.default_rng([seed, zlib.crc32(shape.encode()), users, events, trial])
-        rates = (GRID | OTHERS | HELD_OUT)[shape](rng, users)
+        rates = (GRID | OTHERS | LATER | HELD_OUT)[shape](rng, users)
         yield rng, rates * (events / rates.sum())
