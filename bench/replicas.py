@@ -9,8 +9,8 @@ import numpy as np
 
 from bench.speed.events import events, json_line
 from bench.speed.ratios import cpu_of
-from stream.replicas.board import Shelf, messages_of
 from stream.replicas.exchange import sample_size
+from stream.replicas.messages import Assembler, messages_of
 from stream.replicas.whole import Whole
 from tests.rig.broker import start_broker
 from tests.rig.columns import stream
@@ -86,8 +86,8 @@ def summaries(keyed, partitions=1000, each=5000):
     making = (time.process_time() - began) / partitions
     values, times = [value for share in shares for _, value in messages_of(share)], []
     for _ in range(3):
-        began, shelf = time.process_time(), Shelf(0, 10)
-        Whole(config, 10).snapshot(list(map(shelf.assemble, values)), partitions, NOW)
+        began, assembler = time.process_time(), Assembler(0, 10)
+        Whole(config, 10).snapshot(list(map(assembler.add, values)), partitions, NOW)
         times.append(time.process_time() - began)
     print(
         f"{partitions:,} {'keyed' if keyed else 'unkeyed'} partitions: a Summary is "

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 
 from stream.config.secrets import scrubbed
+from stream.printable import printable
 
 FORMATS = ("text", "json")
 LEVELS = ("debug", "info", "warning", "error")
@@ -86,8 +87,6 @@ class _Json(logging.Formatter):
 
 class _Text(_Json):
     def format(self, record: logging.LogRecord) -> str:
-        from stream.views.wording import printable  # loads the estimators, which --help must not
-
         fields = self.fields(record)
         line = f"{fields['time']} {record.levelname} {printable(str(fields['message']))}"
         if "suppressed" in fields:

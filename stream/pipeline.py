@@ -16,10 +16,10 @@ from stream.sources.source import Status
 from stream.state.format import State
 from stream.windows.budget import Budget
 from stream.windows.closings import REMEMBERED, add_closing
-from stream.windows.ring import Ring
+from stream.windows.ring import NEVER, Ring
 from stream.windows.summary import Closing, Summary
 from stream.windows.timeline import Timeline
-from stream.windows.window import NEVER, Window
+from stream.windows.window import Window
 
 # With the backlog read, this few records without a field are enough to call it a typo.
 _ENOUGH_WHEN_CAUGHT_UP = 10

@@ -25,13 +25,6 @@ from stream.sources.file_reader import format_of
 from tests.rig import manual
 from tests.rig import service as rig
 
-# Commands with these words are parsed and their settings checked, but they are not run.
-ONLY_PARSED = {
-    "security_protocol": "the test broker has no TLS or SASL; test_kafka_security.py covers them",
-    "--schema-registry": "the records would need a schema; tests/stream/decode/registry has them",
-    "--tls-cert": "the certificate is the reader's; tests/stream/service/test_http.py serves TLS",
-    "--topic-pattern": "the test broker's topics have random names",
-}
 EVENTS = 300
 USUAL = {"user": "user", "symbol": "action", "time": "time"}
 COMMANDS = list(manual.commands())
@@ -124,9 +117,6 @@ def test_command(words, crowdgauge, broker):
     if {"--help", "-h", "--version"} & set(words):
         with pytest.raises(SystemExit, match="0"):
             crowdgauge(*words)
-    elif any(sign in word for sign in ONLY_PARSED for word in words):
-        if settings := given(parse(words), Stream):
-            from_flags(settings, Stream)
     elif words[0] in ("run", "demo"):
         with rig.Service(*localized(words, broker)) as service:
 

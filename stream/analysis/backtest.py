@@ -6,8 +6,8 @@ from stream.config.model import Counting
 from stream.decode.batch import Batch
 from stream.windows.budget import Budget
 from stream.windows.closings import REMEMBERED
-from stream.windows.group import split
 from stream.windows.ring import PARTS, Ring
+from stream.windows.split import split
 from stream.windows.summary import Closing
 from stream.windows.window import Window
 

@@ -15,12 +15,13 @@ from stream.config.flags import add_flags, given
 from stream.config.load import from_flags
 from stream.config.model import Counting, Resources
 from stream.errors import UserError
+from stream.printable import printable
 from stream.report import Report
 from stream.views.api import render_json
 from stream.views.page.document import saved_document
 from stream.views.page.feed import saved_feed
 from stream.views.terminal import print_reports
-from stream.views.wording import printable, rejections
+from stream.views.wording import rejections
 
 log = logging.getLogger(__name__)
 

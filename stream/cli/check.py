@@ -19,9 +19,9 @@ from stream.errors import UnavailableError, UserError
 from stream.onboarding.ceiling import process_series, stream_series, window_ceilings
 from stream.onboarding.sample import take_sample
 from stream.onboarding.trial import Trial, try_sample
+from stream.printable import printable
 from stream.service.server import Server
 from stream.sources.file_reader import format_of
-from stream.views.wording import printable
 from stream.windows.budget import Budget
 
 EXAMPLES = (
@@ -43,7 +43,7 @@ def execute(arguments: argparse.Namespace) -> None:
     config = run.configured(arguments)
     if not arguments.offline:
         _check_process(config)
-    budget = Budget.of(config.memory, config.workers).split(len(config.streams))
+    budget = Budget.of_a_stream(config)
     series, failures = process_series(), []
     for stream in config.streams:
         try:

@@ -22,7 +22,8 @@ from stream.onboarding.fields import choose_fields
 from stream.onboarding.layout import format_of_sample
 from stream.onboarding.sample import take_sample
 from stream.onboarding.trial import try_sample
-from stream.views.wording import printable, rejections
+from stream.printable import printable
+from stream.views.wording import rejections
 
 EXAMPLES = (
     "crowdgauge init --kafka localhost:9092 --topic events",

@@ -11,6 +11,7 @@ from stream.cli.tuning import tune_interpreter
 from stream.config.secrets import scrubbed
 from stream.errors import UnavailableError, UserError
 from stream.logs import logging_as
+from stream.printable import printable
 
 log = logging.getLogger(__name__)
 
@@ -39,8 +40,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _report(message: str, as_json: bool) -> None:
-    from stream.views.wording import printable  # loads the estimators, which --help must not
-
     if as_json:
         log.error("%s", message)
     else:

@@ -11,6 +11,7 @@ from stream.config.units import LEAST_MEMORY, Address, Duration, Filter, Rate, S
 
 MAX_SLOTS = 1440  # in a sliding window each slot is a pane, with its own tables
 DEFAULT_MEMORY = Size("2GiB")
+_DEFAULT_FIELDS = {"combined": {"user": "ip", "time": "time"}, "text": {"symbol": "line"}}
 
 
 def about(text: str, example: str = "", **bounds: Any) -> Meta:
@@ -111,6 +112,14 @@ class Counting(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def listed(self) -> int:
         """Exempt users take none of the `top` places."""
         return self.top + len(self.exempt)
+
+    def roles(self, format_name: str) -> dict[str, str]:
+        """The field that plays each of "user", "symbol", "time" and "group"."""
+        named = {"user": self.user, "symbol": self.symbol, "time": self.time}
+        roles = {role: name for role, name in {**named, "group": self.group_by}.items() if name}
+        if format_name == "text" and "user" in roles:
+            return roles
+        return _DEFAULT_FIELDS.get(format_name, {}) | roles
 
     def slots_in(self, window: Duration) -> int | None:
         return window.micros // self.slot.micros if self.slot else None

@@ -34,7 +34,7 @@ class CsvFields:
         if chunk.opens_file and self._columns is None:
             self.header, self._above_header = "", []
         if self._columns and not self.header and len(records):
-            separator = _readings(records.string(0)[:_LONGEST_HEADER])[0][0]
+            separator = _readings(records.string(0))[0][0]
             self.use_header(self._columns.replace(",", separator))
         row = 0
         while not self.header and row < len(records):
@@ -82,14 +82,16 @@ class CsvFields:
         )
 
 
+def cells_of(line: str, separator: str) -> list[str]:
+    """For the few lines that may be a header."""
+    line = re.sub(r"[\r\n\0]", " ", line[:_LONGEST_HEADER])
+    (row,) = csv.reader([line], delimiter=separator, skipinitialspace=True)
+    return [cell.strip() for cell in row]
+
+
 def _readings(line: str) -> list[tuple[str, list[str]]]:
     """The line's cells under each separator, the one that gives most cells first."""
-    line = re.sub(r"[\r\n\0]", " ", line)
-    readings = [
-        (mark, [cell.strip() for cell in row])
-        for mark in SEPARATORS
-        for row in csv.reader([line], delimiter=mark, skipinitialspace=True)
-    ]
+    readings = [(mark, cells_of(line, mark)) for mark in SEPARATORS]
     return sorted(readings, key=lambda reading: -len(reading[1]))
 
 

@@ -27,21 +27,11 @@ log = logging.getLogger(__name__)
 # A field is taken for a typo once this many records lack it and none has had it.
 ENOUGH_RECORDS = 1000
 _SAMPLES, _SAMPLE_BYTES = 20, 100_000
-_DEFAULT_FIELDS = {"combined": {"user": "ip", "time": "time"}, "text": {"symbol": "line"}}
-
-
-def roles_of(config: Counting, format_name: str) -> dict[str, str]:
-    """The field that plays each of "user", "symbol", "time" and "group"."""
-    named = {"user": config.user, "symbol": config.symbol, "time": config.time}
-    roles = {role: name for role, name in {**named, "group": config.group_by}.items() if name}
-    if format_name == "text" and "user" in roles:
-        return roles
-    return _DEFAULT_FIELDS.get(format_name, {}) | roles
 
 
 class Decoder:
     def __init__(self, config: Counting, format_name: str) -> None:
-        self.roles = roles_of(config, format_name)
+        self.roles = config.roles(format_name)
         if "user" not in self.roles and "symbol" not in self.roles:
             raise UserError(
                 "name who acted with --user FIELD, what they did with --symbol, or both"

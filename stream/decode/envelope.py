@@ -28,22 +28,38 @@ def envelope_field(chunk: Chunk, name: str) -> Text:
     return Text(headers.data, starts, ends)
 
 
+def header_fields(headers: Text) -> list[str]:
+    """The field that names each header of these few records."""
+    fields = []
+    for first, limit in zip(headers.starts.tolist(), headers.ends.tolist(), strict=True):
+        i = zigzag(headers.data, first, limit)[1]
+        while (found := _header(headers.data, i, limit))[3] >= 0:
+            name, i = headers.data[found[0] : found[1]].tobytes(), found[3]
+            fields.append(HEADER + name.decode(errors="replace"))
+    return fields
+
+
+@loop
+def _header(data: Bytes, i: int, limit: int) -> tuple[int, int, int, int]:
+    """The start and end of the name at i, and of its value. The last is -1 if there is none."""
+    if i < limit:
+        name_length, name = zigzag(data, i, limit)
+        if 0 <= name_length <= limit - name:
+            length, value = zigzag(data, name + name_length, limit)
+            if value <= limit and -1 <= length <= limit - value:
+                return name, name + name_length, value, value + max(length, 0)
+    return 0, 0, 0, -1
+
+
 @loop
 def _find(data: Bytes, firsts: Ints, limits: Ints, wanted: Bytes, starts: Ints, ends: Ints) -> None:
-    """After their number come lengths, names and values. Of equal names the last one counts."""
+    """The headers come after their number. Of equal names the last one counts."""
     for row in range(len(firsts)):
-        limit = limits[row]
-        i = zigzag(data, firsts[row], limit)[1]
-        while i < limit:
-            length, i = zigzag(data, i, limit)
-            if not 0 <= length <= limit - i:
-                break
-            same = length == len(wanted)
-            for k in range(length if same else 0):
-                same = same and at(data, i + k) == wanted[k]
-            length, i = zigzag(data, i + length, limit)
-            if i > limit or not -1 <= length <= limit - i:
-                break
+        i = zigzag(data, firsts[row], limits[row])[1]
+        while i >= 0:
+            name, name_end, value, i = _header(data, i, limits[row])
+            same = i >= 0 and name_end - name == len(wanted)
+            for k in range(len(wanted) if same else 0):
+                same = same and at(data, name + k) == wanted[k]
             if same:
-                starts[row], ends[row] = i, i + max(length, 0)
-            i += max(length, 0)
+                starts[row], ends[row] = value, i

@@ -26,11 +26,11 @@ class WindowCeiling:
 def window_ceilings(config: Stream, roles: Collection[str], budget: Budget) -> list[WindowCeiling]:
     """`budget` is the stream's. Past the named symbols and groups there is one more: `other`."""
     groups = config.max_groups + 1 if "group" in roles else 0
-    share = budget.split(len(config.windows)).split(2 if groups else 1)
+    share = budget.split(len(config.windows))
     ceilings = []
     for window in config.windows:
         tables = Ring.sliding(window, config).tables
-        whole, each = (share.symbols(config, tables, among) for among in (1, groups or 1))
+        whole, each = share.named_symbols(config, tables, bool(groups))
         series = _report_series(config, roles, whole) + groups * _report_series(config, roles, each)
         ceilings.append(WindowCeiling(window, whole, each, series))
     return ceilings

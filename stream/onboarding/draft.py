@@ -10,7 +10,7 @@ import yaml
 from stream.config.model import Stream
 from stream.config.secrets import REFERENCE, SECRET_NAME, URL_CREDENTIALS
 from stream.config.settings import settings_of
-from stream.views.wording import printable
+from stream.printable import printable
 
 _ORDER = ("name", "kafka", "topic", "topic_pattern", "kafka_option", "file", "format", "columns")
 _HEAD = "# Written by `crowdgauge init`. After an edit, try it with `crowdgauge check -c FILE`."

@@ -1,7 +1,6 @@
 """Settles on the fields that were not given, and words the reasons."""
 
 from stream.config.model import Stream
-from stream.decode.decoder import roles_of
 from stream.errors import UserError
 from stream.onboarding.columns import column_of
 from stream.onboarding.layout import field_names
@@ -20,7 +19,7 @@ _WITHOUT = {
 def choose_fields(sample: Sample, config: Stream) -> tuple[dict[str, str], dict[str, list[str]]]:
     """The field for each role that has one, and comments on each role."""
     assert config.format
-    chosen = roles_of(config, config.format)
+    chosen = config.roles(config.format)
     chosen.pop("group", None)
     if config.format == "text":
         return chosen, {"symbol": ["Each line is one symbol."]} if "symbol" in chosen else {}

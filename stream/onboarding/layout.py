@@ -1,6 +1,5 @@
 """The format of a sample, and the names of the fields that its records have."""
 
-import csv
 import re
 from collections import Counter
 from contextlib import suppress
@@ -10,14 +9,12 @@ from msgspec.structs import replace
 
 from stream.config.model import Counting, Stream
 from stream.decode import combined_fields
-from stream.decode.csv_fields import HEADER_WITHIN, SEPARATORS
+from stream.decode.csv_fields import HEADER_WITHIN, SEPARATORS, cells_of
 from stream.decode.decoder import Decoder
-from stream.decode.envelope import HEADER, KEY
+from stream.decode.envelope import KEY, header_fields
 from stream.decode.json_fields import paths_in
 from stream.decode.outcomes import REASONS
 from stream.decode.registry.framed_json import without_frames
-from stream.decode.text import Text
-from stream.decode.varint import zigzag
 from stream.errors import UserError
 from stream.onboarding.sample import Sample
 from stream.report import Records
@@ -68,7 +65,7 @@ def field_names(sample: Sample, config: Stream) -> list[str]:
     for chunk in sample.chunks:
         if chunk.keys is not None and chunk.headers is not None:
             names += [KEY] * min(int((chunk.keys.lengths > 0).sum()), _LOOKED_AT)
-            names += _header_names(chunk.headers[:_LOOKED_AT])
+            names += header_fields(chunk.headers[:_LOOKED_AT])
     return [name for name, _ in Counter(filter(None, names)).most_common(MOST_FIELDS)]
 
 
@@ -88,29 +85,16 @@ def _schema_paths(sample: Sample, config: Stream) -> list[str]:
 
 def _header(values: list[bytes]) -> list[str]:
     """The first line as wide as most lines are, under the separator that makes them widest."""
-    lines = [re.sub(r"[\r\n\0]", " ", v[:100_000].decode(errors="replace")) for v in values]
+    lines = [value.decode(errors="replace") for value in values]
     best: list[str] = []
     for mark in SEPARATORS:
-        rows = [next(csv.reader([line], delimiter=mark, skipinitialspace=True)) for line in lines]
+        rows = [cells_of(line, mark) for line in lines]
         width, agreeing = Counter(map(len, rows)).most_common(1)[0]
         wide = [row for row in rows[:HEADER_WITHIN] if len(row) == width]
         if wide and 2 * agreeing >= len(rows) and width > len(best):
             best = next((row for row in wide if 2 * sum(map(bool, row)) > width), wide[0])
-    return [cell.strip() for cell in best]
+    return best
 
 
 def _is_data(cell: str) -> bool:
     return bool(re.fullmatch(r"\d[\d\s.:/TZ+-]*", cell))
-
-
-def _header_names(headers: Text) -> list[str]:
-    """A record's headers are their number, then a length before each name and each value."""
-    names = []
-    for start, end in zip(headers.starts.tolist(), headers.ends.tolist(), strict=True):
-        i, parts = zigzag(headers.data, start, end)[1], []
-        while i < end:
-            length, i = zigzag(headers.data, i, end)
-            parts.append(headers.data[i : i + max(length, 0)].tobytes())
-            i += max(length, 0)
-        names += [HEADER + name.decode(errors="replace") for name in parts[::2]]
-    return names

@@ -13,7 +13,7 @@ from stream.decode.batch import Chunk
 from stream.decode.registry.framed_json import without_frames
 from stream.decode.text import Rows, Text
 from stream.errors import UserError
-from stream.sources.source import Resumable, Source
+from stream.sources.source import Source
 
 RECORDS = 5000
 PATIENCE_SECONDS = 15.0  # of reading; longer than a source takes to report that it has no answer
@@ -55,7 +55,7 @@ class Sample:
 def take_sample(config: Stream, opener: Callable[[Stream], Source]) -> Sample:
     chunks: list[Chunk] = []
     with closing(opener(msgspec.structs.replace(config, from_beginning=True))) as source:
-        partitions = _skip_to_recent(source, config) if config.kafka else 0
+        partitions = _skip_to_recent(source, config.kafka) if config.kafka else 0
         room, size, waited = RECORDS, 0, 0.0
         while room > 0 and size < _MOST_BYTES and waited < PATIENCE_SECONDS:
             began = time.monotonic()
@@ -85,33 +85,12 @@ def copy_of(chunk: Chunk, rows: Rows) -> Chunk:
     )
 
 
-def _skip_to_recent(source: Source, config: Stream) -> int:
-    """Moves each partition from its earliest offset to near its end. Returns their number."""
-    from kafka import TopicPartition  # a third of a second to import
+def _skip_to_recent(source: Source, brokers: str) -> int:
+    """Returns the number of partitions."""
+    from stream.sources.kafka.connect import explained  # a third of a second to import
+    from stream.sources.kafka.source import KafkaSource
 
-    from stream.sources.kafka.connect import explained, open_consumer
-
-    assert isinstance(source, Resumable)
-    assert config.kafka is not None
-    position = source.position()
-    rows = {TopicPartition(*row[:2]): row for row in position["partitions"]}
-    with (
-        closing(open_consumer(config.kafka, config.kafka_option)) as consumer,
-        explained(config.kafka),
-    ):
-        ends = consumer.end_offsets(list(rows), PATIENCE_SECONDS * 1000)
-    each = _fair_share([ends[partition] - row[4] for partition, row in rows.items()])
-    for partition, row in rows.items():
-        row[4] = max(row[4], ends[partition] - each)
-    source.resume(position)
-    return len(rows)
-
-
-def _fair_share(sizes: list[int]) -> int:
-    """How many to take from each partition, when the small ones have fewer to give."""
-    wanted = RECORDS
-    for done, size in enumerate(sorted(sizes)):
-        if size > (share := wanted // (len(sizes) - done)):
-            return max(share, 1)
-        wanted -= size
-    return RECORDS
+    assert isinstance(source, KafkaSource)
+    with explained(brokers):
+        source.partitions.skip_to_last(RECORDS)
+    return len(source.partitions.followed)

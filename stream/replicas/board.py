@@ -1,127 +1,68 @@
 """A compacted topic on which replicas post Shares and read each other's."""
 
 import logging
-import time
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Callable, Collection
 
-import msgspec
 from kafka import KafkaProducer, TopicPartition
 from kafka.errors import KafkaError, OffsetOutOfRangeError
-from msgspec import Struct
 
 from stream.config.model import Stream
-from stream.replicas.share import VERSION, Heading, Share
+from stream.replicas.messages import Assembler, messages_of
+from stream.replicas.poller import Poller
+from stream.replicas.share import Share
 from stream.sources.kafka.connect import open_consumer
+from stream.sources.kafka.partitions import ASK_MS
 
 log = logging.getLogger(__name__)
 
-PIECE_BYTES = 900_000  # Kafka's default limit on a message is 1 MiB
-_ASK_MS = 3000
-
-Place = tuple[str, int, int | None]  # topic, partition and shard
-
-
-class Message(Struct, frozen=True):
-    heading: Heading
-    piece: int
-    pieces: int
-    content: bytes
-
-
-def messages_of(share: Share) -> list[tuple[bytes, bytes]]:
-    """Keys and values. The owner is in the key, so compaction never drops a newer owner's work."""
-    heading, starts = share.heading, range(0, len(share.packed), PIECE_BYTES)
-    return [
-        (
-            f"{heading.topic}/{heading.partition}/{heading.owner}/{piece}".encode(),
-            msgspec.msgpack.encode(
-                Message(heading, piece, len(starts), share.packed[start : start + PIECE_BYTES])
-            ),
-        )
-        for piece, start in enumerate(starts)
-    ]
-
-
-class Shelf:
-    """The best Share so far for each place. One thread puts, and any may look."""
-
-    def __init__(self, identity: int, stale_after: float) -> None:
-        self._identity, self._stale_after = identity, stale_after
-        self._pieces: dict[tuple[Place, str], list[Message]] = {}
-        self._shares: dict[Place, Share] = {}
-
-    def of(self, partitions: Collection[TopicPartition], shard: int | None = None) -> list[Share]:
-        held, places = self._shares, ((tp.topic, tp.partition, shard) for tp in partitions)
-        return [held[place] for place in places if place in held]
-
-    def put(self, shares: Collection[Share]) -> None:
-        held = dict(self._shares) if shares else self._shares
-        for share in shares:
-            place = _place(share.heading)
-            if place not in held or share.supersedes(held[place], self._stale_after):
-                held[place] = share
-        self._shares = held
-
-    def assemble(self, value: bytes | None) -> Share | None:
-        """The Share that this message completes. Those of other settings are not ours to merge."""
-        try:
-            message = msgspec.msgpack.decode(value or b"", type=Message)
-        except msgspec.DecodeError:
-            log.warning("skipping a message in the group's topic that is not a summary")
-            return None
-        heading = message.heading
-        if heading.identity != self._identity or heading.version > VERSION:
-            if heading.made_at > time.time() - self._stale_after:
-                log.warning("skipping a summary from a replica with other settings or release")
-            return None
-        key = _place(heading), heading.owner
-        pieces = [*(m for m in self._pieces.pop(key, ()) if m.heading == heading), message]
-        if [m.piece for m in pieces] != list(range(message.pieces)):
-            self._pieces[key] = pieces
-            return None
-        return Share(heading, b"".join(m.content for m in pieces))
+# A broker answers as soon as there is a message, so a long wait costs no freshness. Questions
+# about offsets queue behind it.
+_WAIT_MS = ASK_MS * 2 // 3
+_FETCHING = {"fetch_max_wait_ms": _WAIT_MS, "max_partition_fetch_bytes": 8 * 2**20}
 
 
 class Board:
-    """For one thread. What cannot be posted now is not retried: the next Share replaces it."""
+    """What cannot be posted now is not retried: the next Share replaces it."""
 
-    def __init__(self, config: Stream, topic: str, producer: KafkaProducer, shelf: Shelf) -> None:
+    def __init__(
+        self,
+        config: Stream,
+        topic: str,
+        producer: KafkaProducer,
+        assembler: Assembler,
+        on_share: Callable[[Share], None],
+    ) -> None:
+        """`on_share` is called on the Board's own thread."""
         assert config.kafka is not None
-        self._topic, self._producer, self.shelf = topic, producer, shelf
+        self._topic, self._producer = topic, producer
+        self._assembler, self._on_share = assembler, on_share
         self.partitions = len(producer.partitions_for(topic))
-        self._consumer = open_consumer(config.kafka, config.kafka_option)
+        self._consumer = open_consumer(config.kafka, _FETCHING | config.kafka_option)
+        self._wanted: frozenset[TopicPartition] = frozenset()
         self._unread: dict[TopicPartition, int] = {}  # the end, when we began to follow it
+        self._poller = Poller(f"topic {topic}", self._consumer, self._read)
+
+    def start(self, from_start: bool) -> None:
+        """With all that it holds, or else with nothing until `follow`. May raise KafkaError."""
+        if from_start:
+            self.follow(range(self.partitions))
+            ends = self._assign(self._wanted)
+            for tp, first in self._consumer.beginning_offsets(list(ends), ASK_MS).items():
+                self._consumer.seek(tp, first)
+                if first < ends[tp]:
+                    self._unread[tp] = ends[tp]
+        self._poller.start()
 
     @property
     def caught_up(self) -> bool:
+        """With what it held at the start."""
+        self._poller.check()
         return not self._unread
 
-    def follow(self, partitions: Collection[int], from_start: bool) -> None:
-        """May raise KafkaError."""
-        wanted = [TopicPartition(self._topic, number) for number in partitions]
-        new = [tp for tp in wanted if tp not in self._consumer.assignment()]
-        ends = self._consumer.end_offsets(new, _ASK_MS) if new else {}
-        starts = self._consumer.beginning_offsets(new, _ASK_MS) if new and from_start else ends
-        self._consumer.assign(wanted)
-        for tp in new:
-            self._consumer.seek(tp, starts[tp])
-        self._unread |= {tp: ends[tp] for tp in new if starts[tp] < ends[tp]}
-
-    def read(self, timeout: float = 0) -> None:
-        if not self._consumer.assignment():
-            return
-        with suppress(KafkaError):  # the source reports an outage, and what we hold grows stale
-            try:
-                polled = self._consumer.poll(timeout_ms=timeout * 1000)
-            except OffsetOutOfRangeError as error:
-                self._consumer.seek_to_beginning(*error.args[0])
-                return
-            values = (record.value for records in polled.values() for record in records)
-            self.shelf.put([share for value in values if (share := self.shelf.assemble(value))])
-            for tp, end in list(self._unread.items()):
-                if (self._consumer.position(tp, 0) or 0) >= end:
-                    del self._unread[tp]
+    def follow(self, partitions: Collection[int]) -> None:
+        """Those that are new to it are read from their end."""
+        self._poller.check()
+        self._wanted = frozenset(TopicPartition(self._topic, number) for number in partitions)
 
     def post(self, share: Share, partition: int) -> None:
         def complain(error: Exception) -> None:
@@ -137,8 +78,29 @@ class Board:
             complain(error)
 
     def close(self) -> None:
-        self._consumer.close(timeout_ms=200)
+        self._poller.close()
 
+    def _assign(self, wanted: frozenset[TopicPartition]) -> dict[TopicPartition, int]:
+        """Returns the ends of those that are new."""
+        new = list(wanted - self._consumer.assignment())
+        ends: dict[TopicPartition, int] = self._consumer.end_offsets(new, ASK_MS) if new else {}
+        self._consumer.assign(list(wanted))
+        for tp, end in ends.items():
+            self._consumer.seek(tp, end)
+        return ends
 
-def _place(heading: Heading) -> Place:
-    return heading.topic, heading.partition, heading.shard
+    def _read(self) -> None:
+        if (wanted := self._wanted) != self._consumer.assignment():
+            self._assign(wanted)
+        try:
+            polled = self._consumer.poll(timeout_ms=_WAIT_MS)
+        except OffsetOutOfRangeError as error:
+            self._consumer.seek_to_beginning(*error.args[0])
+            return
+        for records in polled.values():
+            for record in records:
+                if share := self._assembler.add(record.value):
+                    self._on_share(share)
+        for tp, end in list(self._unread.items()):
+            if (self._consumer.position(tp, 0) or 0) >= end:
+                del self._unread[tp]

@@ -10,10 +10,12 @@ from kafka import TopicPartition
 
 from stream.config.model import Stream
 from stream.decode.text import key_of
-from stream.replicas.board import Board, Shelf
+from stream.replicas.board import Board
 from stream.replicas.holding import Holding
+from stream.replicas.messages import Assembler
 from stream.replicas.shards import gather, pieces_of
 from stream.replicas.share import Body, Shard, Share
+from stream.replicas.shelf import Shelf
 from stream.replicas.topics import ensure_topic
 from stream.sources.kafka.connect import explained, open_producer
 from stream.state.identity import identity_of
@@ -41,15 +43,19 @@ class Exchange:
             producer = open_producer(config.kafka, config.kafka_option, **fixed)
             stack.callback(producer.close, timeout=0.5)
 
-            def board(suffix: str, partitions: int) -> Board:
+            def board(suffix: str, partitions: int, shelf: Shelf) -> Board:
                 name = f"{config.consumer_group}-{suffix}"
                 ensure_topic(config, name, partitions, producer)
-                opened = Board(config, name, producer, Shelf(self._identity, stale_after))
+                assembler = Assembler(self._identity, stale_after)
+                opened = Board(config, name, producer, assembler, shelf.put)
                 return stack.enter_context(closing(opened))
 
-            self._summaries = board("summaries", 1)
-            self._summaries.follow(range(self._summaries.partitions), from_start=True)
-            self._users = board("users", _SHARDS) if config.repartition else None
+            self._shares, self._pieces = Shelf(stale_after), Shelf(stale_after)
+            self._summaries = board("summaries", 1, self._shares)
+            self._summaries.start(from_start=True)
+            self._users = board("users", _SHARDS, self._pieces) if config.repartition else None
+            if self._users:
+                self._users.start(from_start=False)
             self._resources = stack.pop_all()
 
     @property
@@ -57,13 +63,8 @@ class Exchange:
         """Whether all that earlier owners posted has been read."""
         return self._summaries.caught_up
 
-    def read(self) -> None:
-        self._summaries.read(0 if self.caught_up else 0.1)
-        if self._users:
-            self._users.read()
-
     def shares(self, partitions: Sequence[TopicPartition]) -> list[Share]:
-        return self._summaries.shelf.of(partitions)
+        return self._shares.of(partitions)
 
     def follow_shards(
         self, owned: Collection[TopicPartition], all_: Sequence[TopicPartition]
@@ -71,7 +72,7 @@ class Exchange:
         """The owner of the stream's n-th partition also gathers shard n."""
         if self._users:
             shards = [i for i, tp in enumerate(all_[: self._users.partitions]) if tp in owned]
-            self._users.follow(shards, from_start=False)
+            self._users.follow(shards)
 
     def post(
         self, holding: Holding, offset: int, lag: int | None, all_: Sequence[TopicPartition]
@@ -87,7 +88,7 @@ class Exchange:
                 self._users.post(piece, index)
             shard = self._gathered(holding.tp, all_, count)
         share = Share.of(heading, Body(summaries, shard))
-        self._summaries.shelf.put([share])
+        self._shares.put(share)
         self._summaries.post(share, zlib.crc32(f"{holding.tp}".encode()))
 
     def close(self) -> None:
@@ -98,5 +99,5 @@ class Exchange:
     ) -> Shard | None:
         if not self._users or tp not in all_[:count]:
             return None
-        pieces = self._users.shelf.of(all_, all_.index(tp))
+        pieces = self._pieces.of(all_, all_.index(tp))
         return gather(pieces, count, self._config.listed) if len(pieces) == len(all_) else None

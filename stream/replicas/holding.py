@@ -10,7 +10,7 @@ from kafka import TopicPartition
 from stream.decode.batch import Chunk
 from stream.pipeline import Pipeline
 from stream.replicas.share import Heading, Mark
-from stream.windows.window import NEVER
+from stream.windows.ring import NEVER
 
 _SPARE_PANES = 2  # read before the window, so that its first pairs of symbols are known
 

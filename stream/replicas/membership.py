@@ -3,27 +3,23 @@
 It has a thread of its own, so however long a rebuild takes, the group still hears from us.
 """
 
-import logging
 import re
-import threading
 import time
 from typing import Any
 
 from kafka import ConsumerRebalanceListener, TopicPartition
 from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
-from kafka.errors import GroupAuthorizationFailedError, KafkaError
+from kafka.errors import GroupAuthorizationFailedError
 
 from stream.config.model import Stream
 from stream.errors import UserError
+from stream.replicas.poller import Poller
 from stream.sources.kafka.connect import open_consumer
-
-log = logging.getLogger(__name__)
 
 _TIMEOUTS = {"session_timeout_ms": 10_000, "heartbeat_interval_ms": 1000, "retry_backoff_ms": 500}
 # kafka-python 3.0 throws away a join that completes between two polls and joins again, which can
 # keep a group rebalancing for ever. So one poll lasts until the client is closed.
 _POLL_MS = 86_400_000
-_RETRY_SECONDS = 0.2
 
 
 class _Assignor(StickyPartitionAssignor):  # type: ignore[misc]
@@ -49,25 +45,21 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
         self._topics = () if config.topic_pattern else config.topic
         # Kept through a rebalance: working on a partition a moment too long does no harm.
         self._assigned: frozenset[TopicPartition] = frozenset()
-        self._failure: Exception | None = None
-        self._stop = threading.Event()
-        self._thread = threading.Thread(target=self._attend, name="membership", daemon=True)
+        self._poller = Poller(f"group {self._group}", self._consumer, self._attend)
 
     @property
     def assigned(self) -> frozenset[TopicPartition]:
-        if self._failure:
-            raise self._failure
+        self._poller.check()
         return self._assigned
 
     def join(self) -> None:
         pattern = None if self._topics else rf"(?:{self._pattern})\Z"
         self._consumer.subscribe(self._topics, pattern, listener=self)
-        self._thread.start()
+        self._poller.start()
 
     def close(self) -> None:
         """Leaves the group, so that others take over at once."""
-        self._stop.set()
-        self._consumer.close(autocommit=False, timeout_ms=500)
+        self._poller.close()
 
     def on_partitions_revoked(self, revoked: Any) -> None:
         pass
@@ -79,15 +71,7 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
             self._consumer.seek(tp, 0)  # or it would look the group's offsets up
 
     def _attend(self) -> None:
-        while not (self._stop.is_set() or self._failure):
-            try:
-                self._consumer.poll(timeout_ms=_POLL_MS)
-            except GroupAuthorizationFailedError:
-                self._failure = UserError(
-                    f'an ACL denies us group "{self._group}"; grant Read on it'
-                )
-            except KafkaError as error:
-                if not self._stop.wait(_RETRY_SECONDS):
-                    log.warning("group %s: %s; trying again", self._group, type(error).__name__)
-            except Exception as error:
-                self._failure = error
+        try:
+            self._consumer.poll(timeout_ms=_POLL_MS)
+        except GroupAuthorizationFailedError:
+            raise UserError(f'an ACL denies us group "{self._group}"; grant Read on it') from None

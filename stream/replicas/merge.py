@@ -13,8 +13,7 @@ from stream.config.model import Counting
 from stream.replicas.merge_users import merge_users, users_span
 from stream.windows.ring import Ring
 from stream.windows.span import Span
-from stream.windows.summary import ActivitySummary, Summary, SymbolSummary
-from stream.windows.symbols import OTHER
+from stream.windows.summary import OTHER, ActivitySummary, Summary, SymbolSummary
 
 
 def merge_window(

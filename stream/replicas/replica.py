@@ -4,11 +4,10 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from dataclasses import replace
 
 from kafka import TopicPartition
-from kafka.errors import KafkaError
 from msgspec import structs
 
 from stream.config.model import Stream
@@ -17,21 +16,23 @@ from stream.decode.decoder import Decoder
 from stream.errors import UnavailableError
 from stream.pipeline import Pipeline, Snapshot
 from stream.refit.refitter import Refitter
+from stream.refit.rejections import Rejections
 from stream.replicas.exchange import Exchange
 from stream.replicas.holding import Holding
 from stream.replicas.membership import Membership
-from stream.replicas.owned_source import OwnedSource
 from stream.replicas.whole import Whole
 from stream.report import Records
-from stream.service.rejections import Rejections
+from stream.sources.kafka.source import KafkaSource
 from stream.sources.source import Status
 from stream.state.saver import Saver
 from stream.windows.budget import Budget
-from stream.windows.window import NEVER
+from stream.windows.ring import NEVER
 
 log = logging.getLogger(__name__)
 
 _READ_SECONDS = 0.5
+# Each partition's records take their own way through the windows, so more are let gather.
+_PACE_SECONDS = 0.5
 _LOOK_AROUND_SECONDS = 0.1, 0.5  # while something is missing, and at most otherwise
 _REST = 3  # times as long as posting took, so that a short period cannot starve ingest
 # Each partition lists more than is shown, since a user can be near the top of all and top of none.
@@ -47,7 +48,7 @@ class Replica:
         self._decoder = Decoder(config, config.format or "json")
         self._stale_after = 3 * period + config.grace.seconds + 5
         with ExitStack() as stack:
-            self._source = stack.enter_context(closing(OwnedSource(config)))
+            self._source = stack.enter_context(closing(KafkaSource(config, {}, _PACE_SECONDS)))
             self._exchange = stack.enter_context(closing(Exchange(config, self._stale_after)))
             self._membership = stack.enter_context(closing(Membership(config)))
             self._resources = stack.pop_all()
@@ -95,8 +96,7 @@ class Replica:
                 self.stop.wait(1)
 
     def _look_around(self) -> None:
-        self._exchange.read()
-        self._partitions = self._source.all_partitions or self._partitions
+        self._partitions = self._source.partitions.existing
         if self._exchange.caught_up:
             self._follow_assignment()
         own, shares = self._source.status, self._exchange.shares(self._partitions)
@@ -129,8 +129,7 @@ class Replica:
             self._source.own(
                 {tp: h.start.offset if h.start else None for tp, h in self._holdings.items()}
             )
-        with suppress(KafkaError):  # it is tried again at the next look
-            self._exchange.follow_shards(assigned, self._partitions)
+        self._exchange.follow_shards(assigned, self._partitions)
 
     def _take(self, tp: TopicPartition, budget: Budget) -> Holding:
         config = structs.replace(self.config, top=self.config.top + _MORE_LISTED)
@@ -141,13 +140,13 @@ class Replica:
     def _post(self, clock: int) -> None:
         """All windows move to the newest time that any replica has reached."""
         began, now = time.monotonic(), time.time_ns() // 1000
-        places = {tp: place for tp in self._holdings if (place := self._source.place_in(tp))}
-        for tp, (_, lag) in places.items():
-            if lag == 0:
+        places = self._source.partitions.followed
+        for tp, place in places.items():
+            if place.lag == 0:
                 self._holdings[tp].pipeline.rest(now)
         clock = max(clock, *(h.pipeline.windows[0].clock for h in self._holdings.values()))
         for tp, place in places.items():
             self._holdings[tp].pipeline.advance(clock)
-            self._exchange.post(self._holdings[tp], *place, self._partitions)
+            self._exchange.post(self._holdings[tp], place.offset, place.lag, self._partitions)
         ended = time.monotonic()
         self._post_due = ended + max(self._period, _REST * (ended - began))

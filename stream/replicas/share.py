@@ -3,6 +3,7 @@
 import io
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeAlias
 
 import cramjam
 import msgspec
@@ -12,6 +13,8 @@ from stream.state import format as checkpoint
 from stream.windows.summary import Summary
 
 VERSION = 1
+
+Place: TypeAlias = tuple[str, int, int | None]  # topic, partition and shard
 
 
 class Mark(Struct, frozen=True):
@@ -37,6 +40,10 @@ class Heading(Struct, frozen=True, kw_only=True):
     lag: int
     rebuilding: bool  # it has not yet read all that was there when it took the partition
     trailing: bool
+
+    @property
+    def place(self) -> Place:
+        return self.topic, self.partition, self.shard
 
 
 class Shard(Struct, frozen=True):

@@ -66,7 +66,7 @@ def _count(config: Service, logging_as: tuple[str, str]) -> None:
     for number in (signal.SIGINT, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    budget = Budget.of(config.memory, config.workers).split(len(config.streams))
+    budget = Budget.of_a_stream(config)
     with logs.logging_as(*logging_as), ExitStack() as stack:
         for stream in (each for each in config.streams if each.consumer_group):
             replica = stack.enter_context(closing(Replica(stream, budget, config.refit.seconds)))

@@ -11,7 +11,7 @@ from stream.decode.batch import Chunk
 from stream.errors import UnavailableError
 from stream.pipeline import Pipeline, Snapshot
 from stream.refit.refitter import Refitter
-from stream.service.rejections import Rejections
+from stream.refit.rejections import Rejections
 from stream.sources.read_ahead import ReadAhead
 from stream.sources.source import Resumable, Source, Status
 from stream.state.folder import StateFolder

@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing
 
 from msgspec import structs
 
+from stream.config.load import from_flags
 from stream.config.model import Service, Serving, Stream
 from stream.errors import UserError
 from stream.replicas.workers import Workers
@@ -30,7 +31,7 @@ class Lineup:
         with ExitStack() as undo:
             if self._folder:
                 undo.callback(self._folder.close)
-            runners = [self._open(each, len(config.streams), undo) for each in config.streams]
+            runners = [self._open(each, config, undo) for each in config.streams]
             for each in runners:
                 self._continue(each, None)
             undo.pop_all()
@@ -44,7 +45,10 @@ class Lineup:
         running = {each.name: each for each in self.monitor.runners}
         try:
             config = load()
-            runners = self._prepare(config.streams, running)
+            adopted = from_flags(
+                structs.asdict(self._config) | {"streams": config.streams}, Service
+            )
+            runners = self._prepare(adopted, running)
         except UserError as error:
             log.error("not reloaded, and the old config goes on: %s", error)
             return
@@ -61,7 +65,7 @@ class Lineup:
         for each in retired:
             each.close()
         if retired or len(runners) != len(running):
-            self._workers.start(structs.replace(self._config, streams=config.streams))
+            self._workers.start(adopted)
         log.info("reloaded: %d streams", len(runners))
 
     def close(self) -> None:
@@ -71,21 +75,21 @@ class Lineup:
         if self._folder:
             self._folder.close()
 
-    def _prepare(self, streams: tuple[Stream, ...], running: dict[str, Runner]) -> list[Runner]:
+    def _prepare(self, service: Service, running: dict[str, Runner]) -> list[Runner]:
         """Touches nothing that runs. With more or fewer streams, each has another memory share."""
         runners = []
         with ExitStack() as undo:
-            for config in streams:
+            for config in service.streams:
                 old = running.get(config.name)
                 if old and old.config == config:
-                    if len(streams) == len(running) or config.file == "-":
+                    if len(service.streams) == len(running) or config.file == "-":
                         runners.append(old)
                         continue
                 elif config.file == "-":
                     raise UserError("a stream on standard input changes only at a restart")
                 else:
                     self._try_out(config)
-                runners.append(self._open(config, len(streams), undo))
+                runners.append(self._open(config, service, undo))
             undo.pop_all()
         return runners
 
@@ -98,12 +102,12 @@ class Lineup:
                 if time.monotonic() > deadline:
                     break
 
-    def _open(self, config: Stream, among: int, undo: ExitStack) -> Runner:
-        budget = Budget.of(self._config.memory, self._config.workers).split(among)
+    def _open(self, config: Stream, service: Service, undo: ExitStack) -> Runner:
+        budget = Budget.of_a_stream(service)
         if config.consumer_group:
             from stream.replicas.replica import Replica  # loads the Kafka client
 
-            return undo.enter_context(closing(Replica(config, budget, self._config.refit.seconds)))
+            return undo.enter_context(closing(Replica(config, budget, service.refit.seconds)))
         return Ingest(config, undo.enter_context(closing(self._opener(config))), budget)
 
     def _continue(self, runner: Runner, old: Runner | None) -> None:

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 
 from stream.config.model import Serving
+from stream.edition import Edition, Now
 from stream.report import Report
-from stream.service.edition import Edition, Now
 from stream.service.runner import Runner
 from stream.views.metrics import render_reports
 from stream.windows.summary import Summary

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from http import HTTPStatus
 from urllib.parse import parse_qs
 
-from stream.service.edition import Now
+from stream.edition import Now
 from stream.views import metrics
 from stream.views.api import render_json, render_status
 from stream.views.page.document import live_document

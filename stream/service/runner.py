@@ -7,7 +7,7 @@ from typing import Protocol
 from stream.config.model import Stream
 from stream.pipeline import Snapshot
 from stream.refit.refitter import Refitter
-from stream.service.rejections import Rejections
+from stream.refit.rejections import Rejections
 from stream.sources.source import Status
 from stream.state.saver import Saver
 

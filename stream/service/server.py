@@ -14,9 +14,9 @@ from http.server import BaseHTTPRequestHandler
 from typing import Any
 
 from stream.config.model import Serving
+from stream.edition import Now
 from stream.errors import UserError
 from stream.service.access import Access
-from stream.service.edition import Now
 from stream.service.routes import Reply, answer
 
 MAX_CONNECTIONS = 64

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from stream.config.model import Stream
-from stream.decode.decoder import roles_of
 from stream.state.format import State
 
 
@@ -16,7 +15,7 @@ def identity_of(config: Stream, format_name: str) -> State:
         "isolation_level": config.kafka_option.get("isolation_level"),
         "file": config.file and ("-" if config.file == "-" else str(Path(config.file).absolute())),
         "format": format_name,
-        "set of fields": roles_of(config, format_name),
+        "set of fields": config.roles(format_name),
         "filter": sorted(map(str, config.filter)),
         "columns": config.columns,
         "timezone": config.timezone,

@@ -7,8 +7,8 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from stream.edition import Now
 from stream.report import Records, Report
-from stream.service.edition import Now
 from stream.state.saver import Saves
 
 

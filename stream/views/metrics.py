@@ -9,8 +9,8 @@ from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
 from stream.decode.outcomes import Outcome
+from stream.edition import Now
 from stream.report import ActivityReport, Report, SymbolReport
-from stream.service.edition import Now
 from stream.views.catalogue import CATALOGUE, PREFIX
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"

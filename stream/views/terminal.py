@@ -10,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from stream.config.units import spell
+from stream.printable import printable
 from stream.report import ActivityReport, Report, SymbolReport
 from stream.views.wording import (
     NOTABLE_Z,
@@ -18,7 +19,6 @@ from stream.views.wording import (
     likely,
     order,
     presence,
-    printable,
     rate,
     rejections,
     sampling,

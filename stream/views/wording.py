@@ -1,4 +1,4 @@
-"""Figures and users' text, as they are put to a person."""
+"""Figures, as they are put to a person."""
 
 import math
 
@@ -8,11 +8,6 @@ from stream.report import ActivityReport, ForecastRecord, Records, TopUser
 
 # A z-score this far from 0 comes by chance about once in 16,000 windows.
 NOTABLE_Z = 4.0
-
-
-def printable(text: str) -> str:
-    """Control characters are spelt out, so that a record cannot drive the terminal."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def about(value: float) -> str:

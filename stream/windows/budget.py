@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from stream.config.model import Counting
+from stream.config.model import Counting, Service
 from stream.config.units import Size
 
 # The interpreter, the libraries, compiled code, and the records in flight.
@@ -32,13 +32,22 @@ class Budget:
     def of(memory: Size, processes: int = 1) -> "Budget":
         return Budget((memory.bytes // processes - BASE_BYTES) // _HEADROOM)
 
+    @staticmethod
+    def of_a_stream(config: Service) -> "Budget":
+        """In each of the service's processes."""
+        return Budget.of(config.memory, config.workers).split(len(config.streams))
+
     def split(self, ways: int) -> "Budget":
         return Budget(self.nbytes // ways)
 
-    def symbols(self, config: Counting, tables: int, groups: int) -> int:
-        """How many symbols each of so many groups can name. Pattern counters cannot be shed."""
-        fit = math.isqrt(int(self.nbytes * _ORDER_SHARE / groups / pair_bytes(config, tables)))
-        return max(1, min(config.max_symbols, fit - 2))
+    def named_symbols(self, config: Counting, tables: int, grouped: bool) -> tuple[int, int]:
+        """How many a window can name for the whole stream, and for each group.
+
+        Pattern counters cannot be shed. With groups, the whole stream's get half of their room.
+        """
+        pairs = self.nbytes // (1 + grouped) * _ORDER_SHARE / pair_bytes(config, tables)
+        whole, each = (math.isqrt(int(pairs / n)) - 2 for n in (1, config.max_groups + 1))
+        return max(1, min(config.max_symbols, whole)), max(1, min(config.max_symbols, each))
 
     def enforce(self, tables: Sequence[Sheddable], fixed: int) -> None:
         """Shed the largest until all fit, so that small groups stay exact for longest."""

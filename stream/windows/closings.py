@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from stream.decode.batch import Batch
-from stream.windows.window import NEVER, Window
+from stream.windows.ring import NEVER
+from stream.windows.window import Window
 
 REMEMBERED = 20  # checks; a backlog's older windows would be forgotten at once
 

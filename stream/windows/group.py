@@ -1,17 +1,18 @@
 """All that one window holds for the whole stream, or for one value of the group field."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 
 import numpy as np
 
 from stream.config.model import Counting
 from stream.decode.batch import Batch
-from stream.decode.text import Ints, Rows
+from stream.decode.text import Ints
 from stream.state.format import State
 from stream.windows.activity import Activity
 from stream.windows.ring import PARTS, Ring
 from stream.windows.span import Span
+from stream.windows.split import split
 from stream.windows.summary import ActivitySummary, SymbolSummary
 from stream.windows.symbols import Symbols
 
@@ -70,15 +71,3 @@ class Group:
         events = self.events.total()
         activity = self.activity.summarize(span, by_part[span.parts]) if self.activity else None
         return events, activity, self.symbols.summarize(events) if self.symbols else None
-
-
-def split(labels: Ints) -> Iterator[tuple[int, Rows, int]]:
-    """Each label (from -1 to 65,534), its rows in their own order, and how many they are."""
-    if labels.min() == labels.max():
-        yield int(labels[0]), slice(None), len(labels)
-        return
-    shifted = (labels + 1).astype(np.uint16)  # at this width the stable sort is a radix sort
-    order, sizes = np.argsort(shifted, kind="stable"), np.bincount(shifted)
-    ends = np.cumsum(sizes)
-    for label in np.flatnonzero(sizes).tolist():
-        yield label - 1, order[ends[label] - sizes[label] : ends[label]], int(sizes[label])

@@ -8,8 +8,9 @@ from stream.decode.batch import Batch
 from stream.decode.distinct import Distinct, distinct
 from stream.decode.text import Ints, Text, key_of
 from stream.state.format import State
-from stream.windows.group import Group, split
-from stream.windows.symbols import OTHER
+from stream.windows.group import Group
+from stream.windows.split import split
+from stream.windows.summary import OTHER
 
 NO_GROUP = "(none)"  # an empty label would be the whole stream's series
 

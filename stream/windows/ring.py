@@ -14,6 +14,7 @@ from stream.config.model import Counting
 from stream.config.units import Duration
 from stream.decode.text import Ints
 
+NEVER = -(2**62)  # before any time
 PARTS = 12  # so halves, thirds, quarters and sixths of the window are whole parts
 SLIDING_PANES = 60  # the least; a window moves by one pane, and memory grows with their number
 

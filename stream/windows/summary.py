@@ -9,6 +9,8 @@ from estimators import Attendance, Profile
 from estimators.symbols import PatternCounts
 from stream.decode.text import Ints, Keys
 
+OTHER = "other"  # the symbols or groups past their cap, and any that is really called this
+
 
 @dataclass(frozen=True, slots=True)
 class Busy:

@@ -10,10 +10,9 @@ from stream.state.format import State
 from stream.windows import sampling
 from stream.windows.key_index import KeyIndex, Rows32
 from stream.windows.ring import Ring
-from stream.windows.summary import SymbolSummary
+from stream.windows.summary import OTHER, SymbolSummary
 from stream.windows.tally import Tally, replay
 
-OTHER = "other"  # code 0; a symbol that is really called this shares it
 # A symbol takes the code of the rarest only when this much commoner, so that series do not churn.
 _ADVANTAGE = 1.25
 
@@ -25,7 +24,7 @@ class Symbols:
         self._tally = Tally()
         self._codes = KeyIndex()
         self._codes.add(np.array([key_of(OTHER)], np.uint64))
-        self._names = [OTHER]
+        self._names = [OTHER]  # by code
         self._counters = OccludedCounters(self._tables, length, overlapping)
 
     @property

@@ -13,7 +13,7 @@ from stream.decode.outcomes import Outcome
 from stream.decode.text import Bytes, Ints
 from stream.state.format import State
 from stream.windows.key_index import Rows32
-from stream.windows.window import NEVER
+from stream.windows.ring import NEVER
 
 # A record up to this far ahead of our clock has a fast clock behind it, and counts as of now.
 MAX_SKEW = 3600 * SECOND

@@ -10,13 +10,13 @@ from stream.decode.batch import Batch
 from stream.decode.text import Ints
 from stream.state.format import State
 from stream.windows.budget import Budget, pair_bytes
-from stream.windows.group import Group, split
+from stream.windows.group import Group
 from stream.windows.groups import Groups
-from stream.windows.ring import Ring
+from stream.windows.ring import NEVER, Ring
 from stream.windows.span import Span
+from stream.windows.split import split
 from stream.windows.summary import Closing, Summary
 
-NEVER = -(2**62)
 _ROLL_CALL = 2**16  # users remembered to check a forecast by: exact up to there, a sample beyond
 # A group costs the same Python work for one event as for many, so events wait until there are many.
 _EVENTS_A_GROUP = 1000
@@ -35,10 +35,9 @@ class Window:
         self._grouped, self.budget = "group" in roles, budget
         self._pair_bytes = pair_bytes(config, ring.tables)
         self.clock = NEVER
-        halved = budget.split(1 + self._grouped)
-        self.whole = Group(ring, config, roles, halved.symbols(config, ring.tables, 1))
-        symbols = halved.symbols(config, ring.tables, config.max_groups + 1)
-        self._groups = Groups(config.max_groups, lambda: Group(ring, config, roles, symbols))
+        whole, each = budget.named_symbols(config, ring.tables, self._grouped)
+        self.whole = Group(ring, config, roles, whole)
+        self._groups = Groups(config.max_groups, lambda: Group(ring, config, roles, each))
         self._unrouted: list[Batch] = []
         self._first_times: dict[int, int] = {}  # by pane
         self._last_gone = NEVER  # the newest pane before the window that had an event

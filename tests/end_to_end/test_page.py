@@ -11,8 +11,8 @@ import pytest
 from selenium.webdriver import ActionChains
 from selenium.webdriver.support.select import Select
 
+from stream.edition import Edition, Now
 from stream.report import ForecastRecord
-from stream.service.edition import Edition, Now
 from stream.service.routes import answer
 from stream.simulation.rehearsal import Rehearsal
 from stream.sources.source import Status

@@ -5,12 +5,13 @@ import random
 import signal
 import time
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from itertools import pairwise
 
 import pytest
 
 from tests.rig.broker import MockBroker
+from tests.rig.managed_broker import ManagedBroker
 from tests.rig.service import Service, until
 
 PARTITIONS = 4
@@ -20,7 +21,7 @@ class Group:
     def __init__(self, broker, stack, keyed, *flags):
         self._broker, self._stack, self._keyed = broker, stack, keyed
         self.topic, self._dice, self.log = broker.topic(PARTITIONS), random.Random(1), []
-        session = 3000 if isinstance(broker, MockBroker) else 6000
+        session = 3000 if isinstance(broker, ManagedBroker) else 6000
         self._command = [
             *("run", *broker.flags(self.topic), "--consumer-group", f"g-{self.topic}", *flags),
             *("--user=u", "--symbol=s", "--time=t", "--group-by=g", "--window=10m", "--grace=1h"),
@@ -38,7 +39,7 @@ class Group:
         records = []
         for i in range(len(self.log), len(self.log) + count):
             user = int(self._dice.paretovariate(0.3)) % users
-            partition = user % PARTITIONS if self._keyed else self._dice.randrange(partitions)
+            partition = user % partitions if self._keyed else self._dice.randrange(partitions)
             event = {"u": user, "s": self._dice.choice("vvsb"), "g": user % 2, "t": 1.6e9 + i / 10}
             self.log.append(event | {"partition": partition})
             records.append({"value": json.dumps(event), "partition": partition})
@@ -94,6 +95,15 @@ def counting(service):
         if "now counting" in service.log
         else 0
     )
+
+
+@pytest.fixture(scope="module")
+def broker(broker):
+    """One that creates topics and adds partitions, as a real one does."""
+    with (
+        ManagedBroker(broker) if isinstance(broker, MockBroker) else nullcontext(broker) as managed
+    ):
+        yield managed
 
 
 @pytest.fixture
@@ -167,8 +177,20 @@ def test_workers_and_repartitioning(group):
     assert service.metric("source_lag_records") == [0] * PARTITIONS
 
 
-def test_partitions_that_are_added_are_shared_out_and_counted(group, broker):
-    """A mock topic cannot grow, so they come as a new topic that the pattern matches."""
+@pytest.mark.parametrize("flags", [(), ("--repartition",)])
+def test_partitions_that_are_added_are_shared_out_and_counted(group, broker, flags):
+    """Keys then hash to other partitions, so users begin to span them."""
+    group = group(True, "--kafka-option=metadata_max_age_ms=300", *flags)
+    group.produce(7000)
+    services = group.start(2)
+    group.agree(*services)
+    broker.add_partitions(group.topic, 2)
+    group.produce(2000, partitions=PARTITIONS + 2)
+    group.agree(*services)
+    assert list(map(counting, services)) == [3, 3]
+
+
+def test_a_topic_that_comes_to_match_the_pattern_is_counted(group, broker):
     group = group(True, "--topic-pattern=grown-.*", "--kafka-option=metadata_max_age_ms=300")
     group.produce(500)
     services = group.start(2)
@@ -179,3 +201,17 @@ def test_partitions_that_are_added_are_shared_out_and_counted(group, broker):
     users = len({event["u"] for event in group.log}) + 40
     until(lambda: [service.metric("users_seen")[:1] for service in services] == [[users]] * 2)
     assert sum(map(counting, services)) == PARTITIONS + 2
+
+
+def test_the_group_s_topic_is_created_compacted_or_asked_for(crowdgauge):
+    mock = MockBroker()
+    with ManagedBroker(mock) as allowed, ManagedBroker(mock, may_create=False) as denied:
+        flags = "--user=u", "--consumer-group=g"
+        with Service("run", *allowed.flags(allowed.topic()), *flags):
+            (made,) = allowed.created.values()
+        settings = {each.name: each.value for each in made.configs}
+        assert (made.name, settings["cleanup.policy"]) == ("g-summaries", "compact,delete")
+        refused = crowdgauge("run", *denied.flags(denied.topic()), *flags, "--listen=127.0.0.1:0")
+        assert refused[0] == 2
+        assert 'needs topic "g-summaries"; create it with cleanup.policy=compact' in refused[2]
+    mock.stop()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import confluent_kafka
 import docker
-from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic
 
 
 def start_broker():
@@ -102,11 +102,15 @@ class ContainerBroker(Broker):
         self._container.ports = dict.fromkeys(self._container.ports, ("127.0.0.1", None))
         self._container.start(timeout=120)
         self.address, self.options = self._container.get_bootstrap_server(), {}
+        self._admin = AdminClient({"bootstrap.servers": self.address, "enable.metrics.push": False})
 
     def create(self, name, partitions):
-        admin = AdminClient({"bootstrap.servers": self.address, "enable.metrics.push": False})
         topic = NewTopic(name, partitions, 1, config={"retention.ms": "-1"})
-        admin.create_topics([topic])[name].result(30)
+        self._admin.create_topics([topic])[name].result(30)
+
+    def add_partitions(self, name, more):
+        size = len(self._admin.list_topics(name, timeout=30).topics[name].partitions)
+        self._admin.create_partitions([NewPartitions(name, size + more)])[name].result(30)
 
     @contextmanager
     def outage(self):

@@ -5,9 +5,7 @@ sessions, timestamp index or aborted transactions. This has them, and nothing el
 """
 
 import bisect
-import socketserver
 import struct
-import threading
 import time
 import uuid
 from contextlib import suppress
@@ -23,10 +21,11 @@ from kafka.protocol.metadata import (
     ApiVersionsRequest,
     ApiVersionsResponse,
     MetadataRequest,
-    MetadataResponse,
 )
 
 from tests.rig.broker import Broker
+from tests.rig.loopback import Loopback
+from tests.rig.protocol import metadata_for, receive, respond
 
 _OUT_OF_RANGE, _UNKNOWN_TOPIC, _UNSUPPORTED_VERSION = 1, 3, 35
 
@@ -67,21 +66,14 @@ class Log:
         return next((max(base, self.start) for base, newest in heads if newest >= milliseconds), -1)
 
 
-class ReplayBroker(Broker):
+class ReplayBroker(Loopback, Broker):
     def __init__(self):
         self.logs, self._ids, self.options, self.incremental_fetches = {}, {}, {}, 0
-        self._server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), self._serve)
-        self._server.daemon_threads = True
-        self.address = "{}:{}".format(*self._server.server_address)
-        threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
+        super().__init__(self._serve)
 
     def create(self, name, partitions):
         """Under an existing name, this is deleting the topic and making it again."""
         self.logs[name], self._ids[name] = [Log() for _ in range(partitions)], uuid.uuid4()
-
-    def stop(self):
-        self._server.shutdown()
-        self._server.server_close()
 
     def _serve(self, client, *_):
         session = {}
@@ -91,17 +83,15 @@ class ReplayBroker(Broker):
             2: (ListOffsetsRequest, 7, self._offsets),
             1: (FetchRequest, 12, lambda request: self._fetch(request, session)),
         }
-        with suppress(OSError, struct.error), client.makefile("rb") as stream:
-            while frame := stream.read(struct.unpack(">i", stream.read(4))[0]):
+        with suppress(OSError, EOFError):
+            while frame := receive(client):
                 key, version, correlation = struct.unpack_from(">hhi", frame)
                 kind, newest, answer = apis[key]
                 if version > newest:
                     response, version = self._versions(apis, _UNSUPPORTED_VERSION), 0
                 else:
                     response = answer(kind.decode(frame, version=version, header=True))
-                response.API_VERSION = version
-                response.with_header(correlation)
-                client.sendall(response.encode(header=True, framed=True))
+                respond(client, response, version, correlation)
 
     def _versions(self, apis, error=0):
         # Clients infer the record format from Produce, so it is listed although never served.
@@ -113,29 +103,8 @@ class ReplayBroker(Broker):
         return ApiVersionsResponse(error_code=error, api_keys=keys)
 
     def _metadata(self, request):
-        topic = MetadataResponse.MetadataResponseTopic
-        names = list(self.logs) if request.topics is None else [t.name for t in request.topics]
-        topics = [
-            topic(
-                error_code=0 if name in self.logs else _UNKNOWN_TOPIC,
-                name=name,
-                topic_id=self._ids.get(name),
-                partitions=[
-                    topic.MetadataResponsePartition(
-                        partition_index=i,
-                        leader_id=1,
-                        leader_epoch=0,
-                        replica_nodes=[1],
-                        isr_nodes=[1],
-                    )
-                    for i in range(len(self.logs.get(name, ())))
-                ],
-            )
-            for name in names
-        ]
-        host, port = self._server.server_address
-        me = MetadataResponse.MetadataResponseBroker(node_id=1, host=host, port=port)
-        return MetadataResponse(brokers=[me], controller_id=1, cluster_id="replay", topics=topics)
+        sizes = {name: len(logs) for name, logs in self.logs.items()}
+        return metadata_for(request, sizes, self, self._ids)
 
     def _offsets(self, request):
         topic = ListOffsetsResponse.ListOffsetsTopicResponse

@@ -7,13 +7,14 @@ import base64
 import hashlib
 import hmac
 import socket
-import socketserver
 import ssl
 import struct
-import threading
 from contextlib import suppress
 
 import trustme
+
+from tests.rig.loopback import Loopback
+from tests.rig.protocol import receive, send
 
 USER, PASSWORD, TOKEN = "ann", "s3cret pass=+", "t0ken.abc"
 _METADATA, _HANDSHAKE, _VERSIONS, _AUTHENTICATE = 3, 17, 18, 36
@@ -40,24 +41,14 @@ class Authority:
         return context
 
 
-class SecureListener:
+class SecureListener(Loopback):
     """It advertises itself, or the port `advertised`. `logins` has each login's first message."""
 
     def __init__(self, broker, tls=None, mechanism=None, advertised=None):
         self._behind = "127.0.0.1", int(broker.address.rpartition(":")[2])
         self._tls, self._mechanism, self.logins = tls, mechanism, []
-        self._server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), self._serve)
-        self._server.daemon_threads = True
-        port = self._server.server_address[1]
-        self.address, self._advertised = f"127.0.0.1:{port}", advertised or port
-        threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self._server.shutdown()
-        self._server.server_close()
+        super().__init__(self._serve)
+        self._advertised = advertised or self.port
 
     def _serve(self, client, *_):
         with suppress(OSError, EOFError), socket.create_connection(self._behind) as broker:
@@ -79,7 +70,7 @@ class SecureListener:
     def _relay(self, client, broker):
         admitted, exchange = not self._mechanism, None
         while True:
-            request = _receive(client)
+            request = receive(client)
             key, version, correlation, name_length = struct.unpack_from(">hh4sh", request)
             body = request[10 + name_length :]
             if key == _HANDSHAKE:
@@ -98,11 +89,11 @@ class SecureListener:
                 reply = correlation + struct.pack(">hh", error, len(message)) + message
                 reply += struct.pack(">i", len(said)) + said + bytes(8 * version)
             elif admitted or key == _VERSIONS:
-                _send(broker, request)
-                reply = self._amended(key, _receive(broker))
+                send(broker, request)
+                reply = self._amended(key, receive(broker))
             else:
                 return
-            _send(client, reply)
+            send(client, reply)
 
     def _amended(self, key, reply):
         if key == _METADATA:
@@ -142,23 +133,3 @@ def _scram(first, digest):
     expected = bytes(a ^ b for a, b in zip(client_key, signature, strict=True))
     if said[b"n"] == USER.encode() and base64.b64decode(proof) == expected:
         yield b"v=" + base64.b64encode(hmac.digest(server_key, transcript, digest)), True
-
-
-def _receive(peer):
-    size = int.from_bytes(_exactly(peer, 4))
-    if size > 100 * 2**20:  # as Kafka does, which is what a TLS hello looks like to it
-        raise EOFError
-    return _exactly(peer, size)
-
-
-def _exactly(peer, size):
-    data = b""
-    while len(data) < size:
-        if not (more := peer.recv(size - len(data))):
-            raise EOFError
-        data += more
-    return data
-
-
-def _send(peer, message):
-    peer.sendall(len(message).to_bytes(4) + message)

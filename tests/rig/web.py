@@ -2,11 +2,12 @@
 
 import base64
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+
+from tests.rig.loopback import Loopback
 
 
-class JsonService:
+class JsonService(Loopback):
     """`answer(path, login, body)` gives a status and a document. `asked` lists the paths."""
 
     def __init__(self, answer, tls=None):
@@ -32,15 +33,5 @@ class JsonService:
             def log_message(self, *_):
                 pass
 
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        if tls:
-            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
-        self.url = f"http{'s' if tls else ''}://127.0.0.1:{self._server.server_port}"
-        threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self._server.shutdown()
-        self._server.server_close()
+        super().__init__(Handler, tls)
+        self.url = f"http{'s' if tls else ''}://{self.address}"

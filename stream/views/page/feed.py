@@ -6,8 +6,8 @@ import msgspec
 from msgspec import Struct
 
 from stream.decode.outcomes import REASONS
+from stream.edition import Now
 from stream.report import Report
-from stream.service.edition import Now
 from stream.simulation.demo import DemoStatus
 from stream.simulation.narration import Narration, narrate
 from stream.views.api import ServiceStatus, status_of, without_ids

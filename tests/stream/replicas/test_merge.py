@@ -12,9 +12,10 @@ from msgspec.structs import replace
 from stream.config.units import Duration
 from stream.pipeline import Pipeline
 from stream.refit.refitter import Refitter
-from stream.replicas import board
-from stream.replicas.board import Shelf, messages_of
+from stream.replicas import messages
+from stream.replicas.messages import Assembler, messages_of
 from stream.replicas.share import Mark, Share
+from stream.replicas.shelf import Shelf
 from stream.replicas.whole import Whole
 from stream.sources.source import Status
 from tests.rig.columns import chunk_of, stream
@@ -143,25 +144,24 @@ def test_a_partition_that_is_not_up_to_date_makes_it_partial_by_that_much(shares
 @pytest.mark.parametrize("order", [1, -1])
 def test_a_stale_owner_cannot_overwrite_a_newer_one(shares, order):
     stale = edited(shares[0], owner="frozen", reached=Mark(5, {}), made_at=NOW + 100, lag=7)
-    shelf = Shelf(0, 10)
-    shelf.put([shares[0], stale][::order])
+    shelf = Shelf(10)
+    for share in [shares[0], stale][::order]:
+        shelf.put(share)
     assert shelf.of([holdings_of(CONFIG, [[]])[0].tp]) == [shares[0]]
     assert messages_of(stale)[0][0] != messages_of(shares[0])[0][0]
 
 
 def test_a_large_share_goes_in_pieces_and_other_settings_are_left_out(shares, monkeypatch):
-    monkeypatch.setattr(board, "PIECE_BYTES", 200)
+    monkeypatch.setattr(messages, "PIECE_BYTES", 200)
     values = [value for _, value in messages_of(shares[0])]
-    *before, last = map(Shelf(0, 10).assemble, [b"junk", None, *values])
+    *before, last = map(Assembler(0, 10).add, [b"junk", None, *values])
     assert (len(values) > 2, set(before), last) == (True, {None}, shares[0])
-    assert not any(map(Shelf(1, 10).assemble, values))
+    assert not any(map(Assembler(1, 10).add, values))
 
 
 def test_version_1_in_a_topic_is_still_read():
     """The sample is the message for these events. It must never be made again."""
     events = [(i / 4, i * i % 31, "abc"[i * i % 7 % 3]) for i in range(200)]
-    share = Shelf(0, 10).assemble(
-        (Path(__file__).parent / "samples/version-1.message").read_bytes()
-    )
+    share = Assembler(0, 10).add((Path(__file__).parent / "samples/version-1.message").read_bytes())
     assert share.body.shard.count == 1
     assert contents(merged([share])) == contents(single(dealt(events, 1, True)))

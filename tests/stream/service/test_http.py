@@ -16,7 +16,7 @@ from stream.pipeline import Pipeline
 from stream.refit.refitter import Refitter
 from stream.service import server as server_module
 from stream.service.access import Access
-from stream.service.edition import Edition, Now
+from stream.edition import Edition, Now
 from stream.service.server import MAX_CONNECTIONS, Server
 from stream.sources.source import Status
 from tests.rig.columns import chunk_of, stream

@@ -1,0 +1,36 @@
+"""Data flows one way: each part of `stream` imports only the parts listed before it."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+LAYERS = [
+    *("errors", "printable", "endpoint", "config", "logs", "state"),
+    *("decode", "sources", "windows", "report", "refit", "pipeline", "edition"),
+    *("analysis", "replicas", "simulation", "views", "service", "onboarding", "cli"),
+]
+
+
+def imported_by(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}".split(".") for alias in node.names)
+        elif isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+
+
+def layer_of(path):
+    return path.relative_to(ROOT).parts[1].removesuffix(".py")
+
+
+def test_every_part_has_its_place():
+    assert set(map(layer_of, ROOT.glob("stream/**/*.py"))) == {"__init__", *LAYERS}
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_a_part_imports_none_that_comes_after_it(layer):
+    files = [path for path in ROOT.glob("stream/**/*.py") if layer_of(path) == layer]
+    used = {name[1] for path in files for name in imported_by(path) if name[0] == "stream"}
+    assert used <= set(LAYERS[: LAYERS.index(layer) + 1])
