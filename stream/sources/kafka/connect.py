@@ -11,7 +11,7 @@ from kafka.errors import KafkaError
 
 from stream.config.secrets import resolved
 from stream.errors import UserError
-from stream.sources.kafka import oauth
+from stream.sources.kafka import oauth, seam
 from stream.sources.kafka.probe import cause_of, probe
 from stream.sources.kafka.security import secured
 
@@ -91,6 +91,7 @@ def open_consumer(brokers: str, given: Mapping[str, Any], **fixed: Any) -> Kafka
     with explained(brokers):
         probe(brokers, options)
         consumer = KafkaConsumer(**options)
+        seam.read_in_bulk(consumer)
         try:
             consumer.bootstrap(options["bootstrap_timeout_ms"])
         except BaseException:

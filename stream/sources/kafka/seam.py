@@ -5,6 +5,8 @@ build a Python object for every record, our consumer's poll() hands over each pa
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 from kafka import KafkaConsumer, TopicPartition
@@ -15,6 +17,7 @@ from stream.sources.kafka.batches import Fetched, list_batches
 # For each partition that a response vouches for, the end of what can be read, if it has moved.
 Heard = dict[TopicPartition, int | None]
 DENIED = -1  # in place of that end, if an ACL forbids reading
+_READ_BYTES = 2**18
 
 
 def fetch_whole_batches(consumer: KafkaConsumer, on_heard: Callable[[Heard], None]) -> None:
@@ -50,6 +53,20 @@ def fetch_whole_batches(consumer: KafkaConsumer, on_heard: Callable[[Heard], Non
         handle(node, offsets, sent, response)
 
     fetcher._parse_fetched_data, fetcher._handle_fetch_response = parse_whole, handle_and_tell
+
+
+def read_in_bulk(consumer: KafkaConsumer) -> None:
+    """On its connections from now on. The library asks for 4 kB at a time, and frees the GIL."""
+    build = consumer._manager._build_transport
+
+    async def build_for_bulk(*arguments: Any, **options: Any) -> Any:
+        transport = await build(*arguments, **options)
+        receive = transport._sock.recv
+        stand_in = SimpleNamespace(_sock=SimpleNamespace(recv=lambda _: receive(_READ_BYTES)))
+        transport._sock_recv = partial(type(transport)._sock_recv, stand_in)
+        return transport
+
+    consumer._manager._build_transport = build_for_bulk
 
 
 def _whole(pending: Any, response: Any) -> Iterator[Fetched]:
