@@ -16,7 +16,7 @@ from estimators.mixture.grid import Grid, grid_for
 from estimators.mixture.search import Search
 from estimators.profile import Profile
 
-LAYOUT = "warm-2"  # changes with the fields below, the grid, or the families and their odds
+LAYOUT = "warm-2"  # changes with the fields below, the grid, or what a family's recipe builds
 
 
 def warm_state(fit: Fit) -> dict[str, Any]:

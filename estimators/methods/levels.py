@@ -5,8 +5,8 @@ from scipy.special import kl_div
 
 from estimators.methods.interface import Limits, Solution
 from estimators.mixture import families, search
-from estimators.mixture.candidate import Candidate, fit_family
-from estimators.mixture.families import Family
+from estimators.mixture.candidate import Candidate, best_of
+from estimators.mixture.family import Family
 from estimators.mixture.search import Problem
 from estimators.profile import Floats, Profile
 
@@ -37,13 +37,12 @@ def missing_level(problem: Problem, candidate: Candidate) -> tuple[float, float]
 
 def _fit_within_limits(problem: Problem, family: Family, odds: float, start: Floats) -> Candidate:
     """A level that would leave the class is held at its edge."""
-    grid, data = problem.grid, problem.data
-    free = fit_family(family, odds, grid, data, start)
-    allowed = np.clip(free.positions, grid.floor, grid.ceiling)
+    free = problem.fit(family, odds, start)
+    allowed = np.clip(free.positions, problem.grid.floor, problem.grid.ceiling)
     if not (outside := allowed != free.positions).any():
         return free
     held = family.pinned(family.shift[outside], allowed[outside])
-    return fit_family(held, odds, grid, data)
+    return problem.fit(held, odds)
 
 
 def explore(
@@ -59,7 +58,7 @@ def explore(
             grown = np.column_stack([found[-1].theta.reshape(2, -1), level])
             starts.append(grown[:, np.argsort(grown[1])].ravel())
         fits = [_fit_within_limits(problem, family, odds, start) for start in starts]
-        found.append(max(fits, key=lambda fit: fit.evidence))
+        found.append(best_of(fits))
         if count > 2 and found[-1].evidence < found[-2].evidence:
             break
     return found

@@ -6,8 +6,10 @@ import numpy as np
 
 from estimators.methods import levels
 from estimators.methods.interface import Limits, Solution
+from estimators.methods.smooth_spikes import at_edge, with_bulk, with_cluster
 from estimators.mixture import families, search
-from estimators.mixture.candidate import Candidate, fit_family
+from estimators.mixture.candidate import Candidate, best_of
+from estimators.mixture.families import CEILING, FLOOR
 from estimators.mixture.search import Problem
 from estimators.profile import Profile
 
@@ -19,45 +21,59 @@ NARROW = (1e3, 8.0)  # a lognormal of nearly alike users
 # users, and worse on a narrow spread that the data cannot tell from them.
 SPLINE_ODDS = -1.0
 LEVEL_ODDS = (1.5, 0.0, -2.5, -4.5, -6.0, -7.5)
-FEW_USERS = 300  # fewer users look alike too easily, so the levels' odds fall in proportion
-CLUSTER_ODDS = -3.0
 CAPPED_ODDS = {12.0: -1.5, 5.0: -2.5, 3.0: -2.5}  # by depth
+HUMP_ODDS = -2.0
+
+# Fewer users look alike too easily, so the levels' odds fall in proportion. Nor can they show fine
+# detail, so the families that differ only in that are not worth their time.
+FEW_USERS = 300
+OVERFITTED = 3.0  # log evidence behind a stiffer spline, at which few users need no suppler one
 
 
 def explore(problem: Problem) -> list[Candidate]:
-    """Fit each smooth family, alone and with a cluster of alike users on top, and the levels."""
-    grid, data, size, place = problem.grid, problem.data, problem.size, problem.place
-    *ladder, narrow = families.splines(grid, size, place, [*SPLINES, NARROW])
-    splines: list[Candidate] = []
-    for family in ladder:
-        start = splines[-1].theta if splines else None
-        splines.append(fit_family(family, SPLINE_ODDS, grid, data, start))
-    shapes = [
-        fit_family(families.power_law(size, place), 0.0, grid, data),
-        fit_family(families.gamma(size, place), 0.0, grid, data),
-    ]
+    """Fit each smooth family, alone and with a spike of alike users, and the levels."""
+    size, place = problem.size, problem.place
+    too_few = max(0.0, math.log(FEW_USERS) - size)
+    alike = levels.explore(problem, tuple(odds - too_few for odds in LEVEL_ODDS))
+    splines = _splines(problem, OVERFITTED if too_few else math.inf)
+    power_law = problem.fit(families.power_law(size, place), 0.0)
+    gamma = problem.fit(families.gamma(size, place), 0.0)
     capped = [
-        fit_family(families.capped(size, place, depth), odds, grid, data)
+        problem.fit(families.capped(size, place, depth), odds)
         for depth, odds in CAPPED_ODDS.items()
     ]
-    tails = splines[0], splines[2], *shapes, capped[0]
-    clustered = [_with_cluster(problem, tail) for tail in tails]
-    too_few = max(0.0, math.log(FEW_USERS) - size)
+
+    lognormal, others, guide = splines[0], [splines[2], power_law, gamma], best_of(alike[1:])
+    found = [*splines, power_law, gamma, *capped, *alike, at_edge(problem, CEILING, guide)]
+    if too_few:
+        return found + [with_cluster(problem, spread) for spread in (lognormal, best_of(others))]
     return [
-        *splines,
-        fit_family(narrow, SPLINE_ODDS, grid, data),
-        *shapes,
-        *capped,
-        *clustered,
-        *levels.explore(problem, tuple(odds - too_few for odds in LEVEL_ODDS)),
+        *found,
+        *(with_cluster(problem, spread) for spread in (lognormal, *others)),
+        *(with_bulk(problem, spread, guide) for spread in (lognormal, power_law)),
+        at_edge(problem, FLOOR, guide),
+        _with_hump(problem, gamma),
     ]
 
 
-def _with_cluster(problem: Problem, tail: Candidate) -> Candidate:
-    """Bots on one timer are a spike, which a smooth density can only blur."""
-    family = tail.family + families.levels(1, problem.size - 2, problem.place + 1)
-    start = np.append(tail.theta, levels.missing_level(problem, tail))
-    return fit_family(family, CLUSTER_ODDS, problem.grid, problem.data, start)
+def _splines(problem: Problem, overfitted: float) -> list[Candidate]:
+    """From stiff to supple, each climbing from the last, and then the narrow one."""
+    *ladder, narrow = families.splines(
+        problem.grid, problem.size, problem.place, [*SPLINES, NARROW]
+    )
+    found: list[Candidate] = []
+    for family in ladder:
+        found.append(problem.fit(family, SPLINE_ODDS, found[-1].theta if found else None))
+        if len(found) > 2 and found[-1].evidence < best_of(found).evidence - overfitted:
+            break
+    return [*found, problem.fit(narrow, SPLINE_ODDS)]
+
+
+def _with_hump(problem: Problem, gamma: Candidate) -> Candidate:
+    """Two kinds of users. Alone the gamma spans both, so it starts narrower and lower."""
+    hump = families.hump(problem.size, problem.place)
+    start = np.append([gamma.theta[0], 1.5, problem.place - 0.7], hump.centre)
+    return problem.fit(gamma.family + hump, HUMP_ODDS, start)
 
 
 def solve(profile: Profile, slots: int | None, limits: Limits, warm: object) -> Solution:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from estimators.mixture.families import Family
+from estimators.mixture.family import Family
 from estimators.mixture.grid import STEP, Grid
 from estimators.mixture.likelihood import Atoms, Binned, tabulate
 from estimators.mixture.newton import maximise
@@ -14,7 +14,7 @@ from estimators.profile import Floats
 
 # Newton's method takes one last step once twice the gain in log posterior is this small. A refit
 # starts next to its mode, and the next refit will correct what this one leaves.
-SEARCH_TOLERANCE, REFIT_TOLERANCE = 1e-5, 0.05
+SEARCH_TOLERANCE, REFIT_TOLERANCE = 1e-3, 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,8 +28,7 @@ class Start:
 
     def refit(self, data: Binned, odds: float) -> "Candidate":
         """Climb on new data. The lower its `odds` against the best, the less its error matters."""
-        is_levels = not self.family.width[0]  # and so cheap to fit closely
-        tolerance = SEARCH_TOLERANCE if is_levels else REFIT_TOLERANCE / odds
+        tolerance = SEARCH_TOLERANCE if self.family.is_levels else REFIT_TOLERANCE / odds
         return _climb(self.family, self.grid, self.log_prior, self.theta, data, tolerance)
 
 
@@ -61,25 +60,44 @@ class Candidate(Start):
         return np.asarray(np.linalg.inv(self.root), dtype=np.float64)
 
 
+def best_of(candidates: list[Candidate]) -> Candidate:
+    return max(candidates, key=lambda candidate: candidate.evidence)
+
+
 def fit_family(
-    family: Family, log_odds: float, grid: Grid, data: Binned, start: Floats | None = None
+    family: Family,
+    log_odds: float,
+    grid: Grid,
+    data: Binned,
+    start: Floats | None = None,
+    rival: float = -math.inf,
 ) -> Candidate:
-    """Climb from `start`, by default the prior's centre. `log_odds` is the family's own prior."""
+    """Climb from `start`, by default the prior's centre. `log_odds` is the family's own prior.
+
+    A fit that stays far below the evidence `rival` is left rough.
+    """
     log_prior = log_odds + float(np.linalg.slogdet(family.precision)[1]) / 2
     start = family.centre if start is None else start
-    return _climb(family, grid, log_prior, start, data, SEARCH_TOLERANCE)
+    return _climb(family, grid, log_prior, start, data, SEARCH_TOLERANCE, rival)
 
 
 def _climb(
-    family: Family, grid: Grid, log_prior: float, start: Floats, data: Binned, tolerance: float
+    family: Family,
+    grid: Grid,
+    log_prior: float,
+    start: Floats,
+    data: Binned,
+    tolerance: float,
+    rival: float = -math.inf,
 ) -> Candidate:
     size = len(family.position)
     state = np.empty((3, size))
     table, reach = grid.workspace(family.fixed, size)
     atoms = Atoms(family.columns, family.basis, family.position, family.shift, table, reach)
     theta, root, expected = start.copy(), np.zeros((len(start),) * 2), np.empty(len(data.users))
+    prior, bar = (family.centre, family.precision), rival - log_prior
     evidence = log_prior + maximise(
-        theta, family.centre, family.precision, tolerance, atoms, data, state, expected, root
+        theta, *prior, tolerance, bar, atoms, data, state, expected, root
     )
     positions, weights, members = state
     if family.fixed < size and (grid.floor > -math.inf or grid.ceiling < math.inf):

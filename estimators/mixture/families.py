@@ -1,12 +1,18 @@
-"""The shapes that a crowd may have, each with a Gaussian prior on its few parameters."""
+"""The shapes that a crowd may have.
+
+`size` is a log number of users and `place` a log intensity, around which a prior is centred. Saved
+warm starts name these functions and their arguments, so a shape that changes needs a new name.
+"""
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 
+from estimators.mixture.family import Family, Recipe
 from estimators.mixture.grid import STEP, Grid
 from estimators.profile import Floats, Ints
 
@@ -15,53 +21,12 @@ SIZE_SD = 3.0  # of a log number of users, around the number seen
 PLACE_SD = 2.0  # of a log intensity, around that of the typical user seen
 LEVEL_GAP, LEVEL_GAP_SD = 1.5, 0.8  # neighbouring levels differ about fourfold in rate
 LEVEL_DROP, LEVEL_DROP_SD = 0.7, 1.3  # and the busier one has about half as many users
-
-Recipe = list[list[Any]]
-"""The steps that make a family, each a name and its arguments in plain numbers. See `rebuild`."""
-
-
-@dataclass(frozen=True, eq=False)
-class Family:
-    """Atoms as in `likelihood.Atoms`, and a prior. The first `fixed` atoms are the grid's.
-
-    An atom spreads its users over `width` in log intensity. A level's width is zero.
-    """
-
-    columns: Ints
-    basis: Floats
-    position: Floats
-    shift: Ints
-    width: Floats
-    fixed: int
-    centre: Floats
-    precision: Floats
-    recipe: Recipe
-
-    def pinned(self, parameters: Ints, values: Floats) -> "Family":
-        """This family with some parameters held at the given values."""
-        hold, target = np.zeros((2, len(self.centre)))
-        hold[parameters], target[parameters] = 1e10, values
-        precision = self.precision + np.diag(hold)
-        centre = np.linalg.solve(precision, self.precision @ self.centre + hold * target)
-        recipe = [*self.recipe, ["pinned", parameters.tolist(), values.tolist()]]
-        return replace(self, centre=centre.astype(np.float64), precision=precision, recipe=recipe)
-
-    def __add__(self, other: "Family") -> "Family":
-        """Both crowds together. `other` has no fixed atoms."""
-        size = len(self.centre)
-        precision = np.zeros((size + len(other.centre),) * 2)
-        precision[:size, :size], precision[size:, size:] = self.precision, other.precision
-        return Family(
-            np.concatenate([self.columns, other.columns + size]),
-            np.concatenate([self.basis, other.basis]),
-            np.append(self.position, other.position),
-            np.append(self.shift, other.shift + size),
-            np.append(self.width, other.width),
-            self.fixed,
-            np.append(self.centre, other.centre),
-            precision,
-            self.recipe + other.recipe,
-        )
+CEILING, FLOOR = -1, 1  # the direction from an edge into the crowd
+CLIPPED_KNOTS = 11  # one to each e-fold of intensity
+# Above a floor lies the busy tail, which the counts show in detail. Below a ceiling they do not.
+CLIPPED_STIFFNESS = {CEILING: 20.0, FLOOR: 1.5}
+# In the spike, as many users as there are in this many e-folds beside it, within a factor of two.
+SPIKE_WIDTH, SPIKE_SD = 0.8, 0.7
 
 
 def _cubic_pieces(offset: Floats) -> Floats:
@@ -107,13 +72,11 @@ def _sliding(
 ) -> Family:
     """Log density `theta[0] + theta[1] * shape` at `offsets` from the log intensity `theta[2]`."""
     atoms = len(offsets)
-    basis = np.zeros((atoms, 4))
-    basis[:, 0], basis[:, 1] = 1, shape
-    columns, shift = np.tile([0, 1, 0, 0], (atoms, 1)), np.full(atoms, 2)
+    basis, columns, shift = np.zeros((atoms, 4)), np.zeros((atoms, 4), np.int64), np.full(atoms, 2)
+    basis[:, 0], basis[:, 1], columns[:, 1] = 1, shape, 1
     precision = np.diag(np.array(sd) ** -2.0)
-    return Family(
-        columns, basis, offsets, shift, np.gradient(offsets), 0, np.array(centre), precision, [step]
-    )
+    width = np.full(atoms, offsets[1] - offsets[0])
+    return Family(columns, basis, offsets, shift, width, 0, np.array(centre), precision, [step])
 
 
 def power_law(size: float, place: float) -> Family:
@@ -141,20 +104,72 @@ def gamma(size: float, place: float) -> Family:
     return _sliding(offsets, shape, centre, sd, ["gamma", size, place])
 
 
+def hump(size: float, place: float) -> Family:
+    """A busier minority with lognormal rates. `theta[1]` is the precision of their log rates."""
+    offsets = 2 * STEP * np.arange(-20.0, 21)
+    centre, sd = [size - 4.5, 4.0, place + 1.5], [SIZE_SD / 2, 2.0, PLACE_SD / 2]
+    return _sliding(offsets, -(offsets**2) / 2, centre, sd, ["hump", size, place])
+
+
+def clipped(size: float, place: float, side: int) -> Family:
+    """A spline that ends at a `CEILING` or a `FLOOR`, where the users from beyond it form a spike.
+
+    A rate limit makes the one and a heartbeat the other. `theta` holds the spline's coefficients,
+    then the spike's log users and its log intensity.
+    """
+    *atoms, precision = _clipped_template(side)
+    edge, knots = size - 1.5, np.arange(CLIPPED_KNOTS) - 1
+    spline = edge + math.log(STEP) - 0.3 * (knots**2 - 1 / 3)
+    centre = np.append(spline, [edge + math.log(SPIKE_WIDTH), place - side])
+    columns, basis, position, shift, width = atoms
+    recipe = [["clipped", size, place, side]]
+    return Family(columns, basis, position, shift, width, 0, centre, precision, recipe)
+
+
+@cache
+def _clipped_template(side: int) -> tuple[Any, ...]:
+    """The atoms and the prior's precision, which do not depend on the crowd."""
+    depth = np.arange(STEP / 2, CLIPPED_KNOTS - 3, STEP)
+    first = depth.astype(np.int64)
+    basis = np.vstack([_cubic_pieces(depth - first), [1, 0, 0, 0]])
+    columns = np.vstack([first[:, None] + np.arange(4), [CLIPPED_KNOTS] * 4])
+    shift, width = np.full(len(basis), CLIPPED_KNOTS + 1), np.append(np.full(len(depth), STEP), 0)
+
+    unit = np.eye(CLIPPED_KNOTS + 2)
+    height, slope, curvature = (
+        np.array([[1 / 6, 4 / 6, 1 / 6], [-0.5, 0, 0.5], [1, -2, 1]]) @ unit[:3]
+    )
+    third = np.diff(unit[:-2], 3, axis=0) * math.sqrt(CLIPPED_STIFFNESS[side])
+    spike, place = (unit[-2] - height) / SPIKE_SD, unit[-1] / PLACE_SD
+    scaled = np.vstack([height / SIZE_SD, slope, curvature / 0.4, third, spike, place])
+    return columns, basis, np.append(side * depth, 0), shift, width, scaled.T @ scaled
+
+
 def levels(count: int, size: float, place: float) -> Family:
     """`count` kinds of alike users: `theta` holds their log numbers, then their log intensities."""
+    columns, basis, precision = _levels_template(count)
+    rank, zeros = np.arange(count), np.zeros(count)
+    middle = rank - (count - 1) / 2
+    centre = np.append(size - math.log(count) - LEVEL_DROP * middle, place + LEVEL_GAP * middle)
+    recipe = [["levels", count, size, place]]
+    return Family(columns, basis, zeros, count + rank, zeros, 0, centre, precision, recipe)
+
+
+@cache
+def _levels_template(count: int) -> tuple[Ints, Floats, Floats]:
+    """The columns, the basis and the prior's precision, which do not depend on the crowd."""
     basis = np.zeros((count, 4))
     basis[:, 0] = 1
-    rank = np.arange(count)
-    steps, middle = np.diff(np.eye(count), axis=0), rank - rank.mean()
+    steps = np.diff(np.eye(count), axis=0)
     precision = np.zeros((2 * count, 2 * count))
     precision[:count, :count] = steps.T @ steps / LEVEL_DROP_SD**2 + 1 / (count * SIZE_SD) ** 2
     precision[count:, count:] = steps.T @ steps / LEVEL_GAP_SD**2 + 1 / (count * PLACE_SD) ** 2
-    centre = np.append(size - math.log(count) - LEVEL_DROP * middle, place + LEVEL_GAP * middle)
-    zeros, recipe = np.zeros(count), [["levels", count, size, place]]
-    return Family(
-        np.tile(rank[:, None], 4), basis, zeros, count + rank, zeros, 0, centre, precision, recipe
-    )
+    return np.tile(np.arange(count)[:, None], 4), basis, precision
+
+
+def bulk(size: float, place: float) -> Family:
+    """One level that holds a good part of the crowd, at an ordinary rate."""
+    return replace(levels(1, size - 1, place), precision=np.eye(2), recipe=[["bulk", size, place]])
 
 
 def rebuild(recipe: Recipe, grid: Grid) -> Family:
@@ -164,7 +179,10 @@ def rebuild(recipe: Recipe, grid: Grid) -> Family:
         "power_law": power_law,
         "capped": capped,
         "gamma": gamma,
+        "hump": hump,
+        "clipped": clipped,
         "levels": levels,
+        "bulk": bulk,
     }
     *earlier, (name, *arguments) = recipe
     if name == "pinned":

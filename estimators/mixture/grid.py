@@ -18,7 +18,7 @@ OWN_VALUE_ABOVE = 400  # such a count is within 5% of its mean, and stands for i
 BINNED_UP_TO = 460
 QUIETEST = 0.002  # users with a lower mean cannot be told from these
 STEP = 0.06  # in log intensity: about the noise of the largest count that is fitted
-MOST_MOVING = 224  # atoms in one family that are not on the grid
+MOST_MOVING = 264  # atoms in one family that are not on the grid
 STRAYS = 0.002  # users per e-fold of intensity whom no family has to explain
 
 

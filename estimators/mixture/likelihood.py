@@ -67,17 +67,22 @@ def _tabulate_one(position: float, slots: float, bins: Ints, table: Floats, reac
     reach[0] = reach[1] = 0
     if first > last:
         return
-    log_p = first * math.log(odds + 1e-300) - x - math.lgamma(first + 1.0)
-    if slots > 0:
-        log_p += math.lgamma(slots + 1) - math.lgamma(slots - first + 1)
+    log_p = -x
+    if first > 0:
+        log_p += first * math.log(odds) - math.lgamma(first + 1.0)
+        if slots > 0:
+            log_p += math.lgamma(slots + 1) - math.lgamma(slots - first + 1)
+    p, c = math.exp(log_p), np.uint64(first)
     reach[0], reach[1] = bins[first], bins[last] + 1
-    p = math.exp(log_p)
-    for c in range(first, last + 1):
-        slope = (c - mean) * score
-        table[bins[c], 0] += p
-        table[bins[c], 1] += p * slope
-        table[bins[c], 2] += p * (slope * (slope + 1 - score * absent) - score * x * absent)
-        p *= odds * (slots - c if slots > 0 else 1.0) / (c + 1)
+    for b in range(reach[0], reach[1]):
+        mass = lean = square = 0.0
+        while c <= last and bins[c] == b:
+            gap = c - mean
+            mass, lean, square = mass + p, lean + p * gap, square + p * gap * gap
+            p *= odds * (slots - c if slots > 0 else 1.0) / (c + 1.0)
+            c += np.uint64(1)
+        table[b, 0], table[b, 1] = mass, score * lean
+        table[b, 2] = score * (score * square + (1 - score * absent) * lean - x * absent * mass)
 
 
 @kernel
@@ -108,7 +113,7 @@ def expect(theta: Floats, atoms: Atoms, data: Binned, state: Floats, expected: F
         if weight > 0:
             if shift[j] >= 0:
                 _tabulate_one(state[0, j], data.slots, data.bins, table[j], reach[j])
-            for b in range(reach[j, 0], reach[j, 1]):
+            for b in range(np.uint64(reach[j, 0]), np.uint64(reach[j, 1])):
                 expected[b] += weight * table[j, b, 0]
     data.users[0] = min(max(expected[0], data.min_unseen), data.max_unseen)
     total = 0.0
@@ -136,12 +141,16 @@ def differentiate(
         if weights[j] == 0:
             continue
         weight, moves, pull, drag, bend = weights[j], shift[j], 0.0, 0.0, 0.0
-        for b in range(reach[j, 0], reach[j, 1]):
-            share = weight * table[j, b, 0]
-            pull += residual[b] * share
-            for k in range(4):
-                jacobian[b, columns[j, k]] += share * basis[j, k]
-            if moves >= 0:
+        first, last = np.uint64(reach[j, 0]), np.uint64(reach[j, 1])
+        for b in range(first, last):
+            pull += residual[b] * weight * table[j, b, 0]
+        for k in range(4):
+            if basis[j, k] != 0:
+                column, share = np.uint64(columns[j, k]), weight * basis[j, k]
+                for b in range(first, last):
+                    jacobian[b, column] += share * table[j, b, 0]
+        if moves >= 0:
+            for b in range(first, last):
                 jacobian[b, moves] += weight * table[j, b, 1]
                 drag += residual[b] * weight * table[j, b, 1]
                 bend += residual[b] * weight * table[j, b, 2]

@@ -11,6 +11,7 @@ from estimators.profile import Floats
 MAX_STEPS = 100
 QUADRATIC_WITHIN = 0.02  # a last step must gain what was predicted, to this much log posterior
 NOT_WORTH_A_STEP = 0.2  # of the tolerance: a smaller gain is credited without moving
+HOPELESS = 0.02  # of the way to the rival: a climb whose next step gains less will not get there
 
 
 @kernel
@@ -41,11 +42,19 @@ def _solve(curves: Floats, blend: float, slope: Floats, root: Floats, step: Floa
 
 
 @kernel
+def _laplace(log_posterior: float, root: Floats) -> float:
+    for i in range(len(root)):
+        log_posterior -= math.log(root[i, i])
+    return log_posterior
+
+
+@kernel
 def maximise(
     theta: Floats,
     centre: Floats,
     precision: Floats,
     tolerance: float,
+    rival: float,
     atoms: Atoms,
     data: Binned,
     state: Floats,
@@ -56,6 +65,7 @@ def maximise(
 
     The evidence lacks the prior's normaliser, and is -inf if the search fails. `state` and
     `expected` are left at the mode, and `root` is the Cholesky factor of the information.
+    A climb that is levelling off far below the evidence `rival` stops early.
     """
     size = len(theta)
     slope, step, curves = np.zeros(size), np.zeros(size), np.zeros((2, size, size))
@@ -86,7 +96,7 @@ def maximise(
                 break
         if not 0 <= gain < np.inf:
             return -np.inf
-        if gain < NOT_WORTH_A_STEP * tolerance:
+        if gain < max(NOT_WORTH_A_STEP * tolerance, HOPELESS * (rival - _laplace(best, root))):
             best += gain / 2
             break
         # A level that jumps too far loses sight of its users.
@@ -98,6 +108,4 @@ def maximise(
     if not (_solve(curves, 1.0, slope, root, step) >= 0 and best > -np.inf):
         return -np.inf
     assign(atoms, data, expected, state)
-    for i in range(size):
-        best -= math.log(root[i, i])
-    return best
+    return _laplace(best, root)

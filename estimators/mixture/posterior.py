@@ -26,6 +26,9 @@ from estimators.profile import Floats, Ints, Profile
 
 LEAST_WEIGHT = 0.01  # relative to the best candidate's; weights fade to nothing here
 FINE_ABOVE = 10_000  # users seen, beyond which the grid's step would be most of the error
+# The power of a candidate's probability with which it enters an interval for the unseen. Evidence
+# compares families where users were seen, and is too sure of which one holds beyond.
+UNSEEN_TRUST = 0.6
 CELL_QUARTERS = np.array([[-3], [-1], [1], [3]]) / 8
 
 
@@ -96,7 +99,7 @@ class Posterior:
     def arrivals(self, start: float, stop: float) -> tuple[float, Floats]:
         """Unseen users who first act between `start` and `stop` windows from now, as above."""
         value, outcomes = 0.0, []
-        for probability, candidate, noise in self._shares():
+        for probability, candidate, noise in self._shares(UNSEEN_TRUST):
             x = np.exp(candidate.positions)
             early, late = x * min(start, 1e30), x * min(stop, 1e30)
             chance = np.exp(-early) * -np.expm1(early - late)
@@ -134,9 +137,10 @@ class Posterior:
         result[small] = average[back]
         return result
 
-    def _shares(self) -> list[tuple[float, Candidate, Floats]]:
+    def _shares(self, trust: float = 1.0) -> list[tuple[float, Candidate, Floats]]:
         """Each candidate with its probability and its share of the draws."""
-        edges = np.rint(np.cumsum(self.probabilities) * NOISE.shape[1]).astype(np.int64)
+        shares = self.probabilities**trust
+        edges = np.rint(np.cumsum(shares / shares.sum()) * NOISE.shape[1]).astype(np.int64)
         parts = np.split(NOISE, edges, axis=1)
         return list(zip(self.probabilities.tolist(), self.candidates, parts, strict=False))
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from estimators.methods.interface import Limits, Solution
-from estimators.mixture.candidate import Candidate, Start
+from estimators.mixture.candidate import Candidate, Start, fit_family
+from estimators.mixture.family import Family
 from estimators.mixture.grid import Grid, grid_for, to_intensities
 from estimators.mixture.likelihood import Binned
 from estimators.mixture.posterior import Posterior
@@ -18,14 +19,25 @@ DRIFT = 0.002  # chi-squared per user, so bins may change by about 5% however la
 ONE_CLUSTER = np.ones(5)  # alike users spread over this many bins
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Problem:
-    """A binned profile, with the log users seen and their mean log intensity to centre priors."""
+    """A binned profile, with the log users seen and their mean log intensity to centre priors.
+
+    `leader` is the highest evidence that `fit` has reached.
+    """
 
     grid: Grid
     data: Binned
     size: float
     place: float
+    leader: float = -math.inf
+
+    def fit(self, family: Family, log_odds: float, start: Floats | None = None) -> Candidate:
+        """Fit closely only what may have weight, or is as cheap as levels are."""
+        rival = -math.inf if family.is_levels else self.leader - OUT_OF_REACH
+        candidate = fit_family(family, log_odds, self.grid, self.data, start, rival)
+        self.leader = max(self.leader, candidate.evidence)
+        return candidate
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ import pytest
 
 from bench.activity import accuracy, crowds, speed
 from estimators import Profile, fit_bernoulli, fit_poisson, sorted_l1
-from estimators.mixture import candidate
+from estimators.mixture import candidate, search
 
 
 def errors(shape, users, events, trials):
@@ -41,6 +41,38 @@ def test_accuracy_on_figure_1_of_the_paper():
 def test_other_shapes_halve_the_empirical_error(shape):
     empirical, smooth = errors(shape, 20_000, 100_000, 2)
     assert smooth < empirical / 2
+
+
+SPIKES = {
+    "at a ceiling": lambda rng, n: np.minimum(rng.lognormal(0, 1.3, n), 5),
+    "at a floor": lambda rng, n: np.maximum(rng.pareto(1.7, n), 0.8),
+    "in the bulk": crowds.LATER["level and Zipf"],
+}
+
+
+@pytest.mark.parametrize("spike", SPIKES)
+def test_a_spike_of_alike_users_is_resolved_by_a_large_crowd(spike):
+    rng = np.random.default_rng(0)
+    truth = SPIKES[spike](rng, 300_000)
+    truth *= 3 / truth.mean()
+    assert accuracy.error("smooth", truth, Profile.of(rng.poisson(truth))) < 0.03
+
+
+def test_heavy_users_are_covered_under_a_rate_limit():
+    covered = []
+    for rng, truth in crowds.trials("rate-limited", 2000, 20_000, 60):
+        heavy = truth.max() * rng.uniform(0.5, 0.99)
+        estimate = fit_poisson(rng.poisson(truth)).estimate_users_above(heavy)
+        covered.append(estimate.low <= (truth > heavy).sum() <= estimate.high)
+    assert np.mean(covered) >= 0.8
+
+
+@pytest.mark.parametrize("shape", ["lognormal 1.5", "rate-limited", "two gammas"])
+def test_giving_up_on_hopeless_families_does_not_change_the_fit(shape, monkeypatch):
+    rng, truth = next(crowds.trials(shape, 5000, 20_000, 1))
+    quick = fit_poisson(counts := rng.poisson(truth))
+    monkeypatch.setattr(search, "OUT_OF_REACH", np.inf)
+    assert distance(quick, fit_poisson(counts)) < 0.002
 
 
 def test_levels_recovers_four_levels():
