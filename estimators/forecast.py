@@ -10,6 +10,7 @@ window shows changes one thing:
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,7 +21,7 @@ from estimators.estimate import Estimate
 from estimators.fit import Fit, not_negative
 from estimators.mixture.uncertainty import NOISE
 from estimators.outlook import departures
-from estimators.outlook.volume import next_volume
+from estimators.outlook.volume import Volume
 from estimators.profile import Floats, Profile
 
 SLOTS = 3  # more slots tell more about steady users, and split more visits in two
@@ -50,13 +51,15 @@ class Forecast:
         seen = self.fit.profile.users
         return self._estimate(seen, self.sample_rate, not_negative(windows, "windows"))
 
+    @cached_property
+    def _volume(self) -> Volume | None:
+        return Volume.of(self.attendance) if self.attendance and self.unsteady else None
+
     def _estimate(self, seen: int, start: float, windows: float) -> Estimate | None:
         if not self.fit.reliable:
             return None
         windows = min(windows, 1e6)
-        trend = spread = 0.0
-        if self.attendance is not None and self.unsteady:
-            trend, spread = next_volume(self.attendance, windows)
+        trend, spread = self._volume.ahead(windows) if self._volume else (0.0, 0.0)
         stop = 1 + windows * math.exp(self.unsteady * trend)
         value, outcomes, doubt = self._arrivals(start, stop)
         spread = self.unsteady * math.hypot(spread, REAL_ERROR)

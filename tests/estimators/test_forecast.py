@@ -4,7 +4,6 @@ import pytest
 from bench.activity import coverage, crowds, logs, published
 from estimators import Attendance, Profile, fit_bernoulli, fit_poisson, forecast
 from estimators.outlook import departures
-from estimators.outlook.volume import next_volume
 
 pytestmark = pytest.mark.filterwarnings("error")
 HOUR = 3600.0
@@ -123,16 +122,14 @@ def test_too_few_users_are_unknown(users):
     assert ahead.audience(10) is None
 
 
-def test_volume_follows_a_daily_cycle():
-    def attendance(level):
-        users = np.rint(level).astype(int)
-        return Attendance(1 << np.arange(12), users, np.full(12, HOUR / 2), users)
-
-    level = 5000 * (1 + 0.4 * np.sin(2 * np.pi * (np.arange(24) / 2 - 4) / 24))
-    trend, spread = next_volume(attendance(level[:12]), 1)
-    truth = np.log(level[12:].mean() / level[:12].mean())
-    assert 0 < trend == pytest.approx(truth, abs=min(spread * 2, 0.25))
-    assert next_volume(attendance(np.full(12, 5000)), 1)[0] == pytest.approx(0)
+def test_one_sweep_of_a_crawler_is_not_expected_again():
+    rng = np.random.default_rng(0)
+    ids, times = in_sessions(rng)
+    swept = np.append(ids, 10_000 + np.arange(800)), np.append(times, rng.uniform(1300, 1400, 800))
+    profile, attendance, truth = first_hour(*swept)
+    told_nothing = fit_bernoulli(attendance.profile(3), 3).new_users(3)
+    error = abs(forecast(profile, attendance).new_users(1).value - truth)
+    assert error < 0.6 * abs(told_nothing - truth)
 
 
 def test_on_real_logs_it_beats_heaps_law_and_its_intervals_hold(real_logs):
