@@ -19,7 +19,7 @@ from bench.activity.table import print_table
 from stream.config.units import SECOND
 from stream.pipeline import Pipeline
 from stream.refit.refitter import Refitter
-from stream.service.edition import Edition, Now
+from stream.edition import Edition, Now
 from stream.sources.source import Status
 from stream.views.metrics import render_reports, render_scrape
 from tests.rig.columns import chunk_of, stream

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.runtime import rtsys
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -29,11 +30,18 @@ def _cached(compiled: Any) -> Any:
     """The cache only saves time. With no folder to write to, or a full disk, numba would raise."""
     with suppress(RuntimeError, AttributeError):
         compiled.enable_caching()
-        save = compiled._cache.save_overload
+        cache = compiled._cache
+        save, load = cache.save_overload, cache._load_overload
 
         def try_to_save(*arguments: Any) -> None:
             with suppress(OSError):
                 save(*arguments)
 
-        compiled._cache.save_overload = try_to_save
+        def load_only(signature: Any, context: Any) -> Any:
+            """numba would first import all that its compiler needs, which is a third of a start."""
+            rtsys.initialize(context)
+            with suppress(OSError):
+                return load(signature, context)
+
+        cache.save_overload, cache.load_overload = try_to_save, load_only
     return compiled

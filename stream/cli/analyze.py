@@ -3,12 +3,9 @@
 import argparse
 import logging
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-
-from rich.console import Console
-from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
 
 from stream.analysis.analyze import Analysis
 from stream.config.flags import add_flags, given
@@ -18,9 +15,6 @@ from stream.errors import UserError
 from stream.printable import printable
 from stream.report import Report
 from stream.views.api import render_json
-from stream.views.page.document import saved_document
-from stream.views.page.feed import saved_feed
-from stream.views.terminal import print_reports
 from stream.views.wording import rejections
 
 log = logging.getLogger(__name__)
@@ -30,7 +24,6 @@ EXAMPLES = (
     "crowdgauge analyze events.jsonl --user actor.id --symbol action --time ts --heavy 100/h",
     "crowdgauge simulate | crowdgauge analyze - --user user --time ts --json",
 )
-_LONG_INPUT = 3  # chunks
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
@@ -44,7 +37,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> None:
     config = from_flags(given(arguments, Counting), Counting)
     memory = from_flags(given(arguments, Resources), Resources).memory
-    with _progress_bar(arguments.files) as on_read:
+    with _progress(arguments.files) as on_read:
         reports = Analysis(arguments.files, config, on_read, memory).reports()
     if arguments.html is not None:
         _write_page(arguments.html, reports, arguments.files)
@@ -53,10 +46,30 @@ def execute(arguments: argparse.Namespace) -> None:
         for line in rejections(reports[0].records):
             log.warning("%s", line)
     else:
-        print_reports(reports, Console(highlight=False))
+        _print_tables(reports)
+
+
+# Each view is imported when it is used. Together they take as long as reading a million events.
+def _progress(paths: Sequence[str]) -> AbstractContextManager[Callable[[int], None]]:
+    if not sys.stderr.isatty():
+        return nullcontext(lambda _: None)
+    from stream.cli.progress import progress_bar
+
+    return progress_bar(paths)
+
+
+def _print_tables(reports: Sequence[Report]) -> None:
+    from rich.console import Console
+
+    from stream.views.terminal import print_reports
+
+    print_reports(reports, Console(highlight=False))
 
 
 def _write_page(path: str, reports: Sequence[Report], files: Sequence[str]) -> None:
+    from stream.views.page.document import saved_document
+    from stream.views.page.feed import saved_feed
+
     names = ["standard input" if file == "-" else printable(Path(file).name) for file in files]
     out = Path(path)
     try:
@@ -65,27 +78,3 @@ def _write_page(path: str, reports: Sequence[Report], files: Sequence[str]) -> N
         out.write_bytes(saved_document(saved_feed(reports, names)).html)
     except OSError as error:
         raise UserError(f"cannot write {path}: {error.strerror}") from None
-
-
-@contextmanager
-def _progress_bar(paths: Sequence[str]) -> Iterator[Callable[[int], None]]:
-    """On a terminal only, and only once the input has proved long."""
-    sized = all(Path(path).is_file() for path in paths)
-    console = Console(stderr=True)
-    columns = "Reading", BarColumn(), DownloadColumn(), TimeRemainingColumn()
-    bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
-    task = bar.add_task("", total=sum(Path(p).stat().st_size for p in paths) if sized else None)
-    reads = 0
-
-    def on_read(size: int) -> None:
-        nonlocal reads
-        reads += 1
-        bar.advance(task, size)
-        if reads == _LONG_INPUT:
-            bar.start()
-
-    try:
-        yield on_read
-    finally:
-        if reads >= _LONG_INPUT:
-            bar.stop()

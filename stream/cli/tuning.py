@@ -1,5 +1,6 @@
 """Settings of the interpreter, which the command may make and a library must not."""
 
+import atexit
 import gc
 import os
 import sys
@@ -11,6 +12,7 @@ def tune_interpreter() -> None:
     for library in ("OPENBLAS", "MKL"):
         os.environ.setdefault(f"{library}_NUM_THREADS", "1")
     # Importing numba makes a million objects and no garbage. Sweeping them is a sixth of a start.
-    gc.set_threshold(200_000, 50, 50)
+    gc.set_threshold(1_000_000, 50, 50)
+    atexit.register(gc.freeze)
     # A scrape waits this long for the GIL at each of its system calls.
     sys.setswitchinterval(0.0002)

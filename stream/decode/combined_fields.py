@@ -7,14 +7,16 @@ import numpy as np
 from estimators.compiled import loop
 from stream.decode.batch import Chunk
 from stream.decode.fields import VALUE, Fields
-from stream.decode.json_strings import BACKSLASH, QUOTE, skip_digits, skip_plain
+from stream.decode.json_strings import BACKSLASH, QUOTE, skip_digits
 from stream.decode.outcomes import Outcome
-from stream.decode.text import Bytes, Ints, at, find
+from stream.decode.search import NONE_SEEN, NOTHING_ELSE, find, search
+from stream.decode.text import Bytes, Ints, at
 from stream.errors import UserError
 
 NAMES = ("ip", "remote_user", "time", "method", "path", "status", "bytes", "referrer", "agent")
 _IP, _REMOTE_USER, _TIME, _METHOD, _PATH, _STATUS, _BYTES, _REFERRER, _AGENT = range(len(NAMES))
 _SPACE, _OPEN, _CLOSE, _QUERY, _DASH = b" []?-"
+_IN_QUOTES = (QUOTE, BACKSLASH), NOTHING_ELSE
 _MALFORMED = int(Outcome.MALFORMED)
 
 
@@ -38,9 +40,9 @@ class CombinedFields:
 
 @loop
 def _closing_quote(data: Bytes, i: int, end: int) -> int:
-    i = skip_plain(data, i, end)
+    i, seen = search(data, i, end, _IN_QUOTES, NONE_SEEN)
     while i < end and at(data, i) != QUOTE:
-        i = skip_plain(data, i + 1 + (at(data, i) == BACKSLASH), end)
+        i, seen = search(data, i + 2, end, _IN_QUOTES, seen)
     return i
 
 

@@ -10,7 +10,8 @@ from estimators.compiled import loop
 from stream.decode.batch import Chunk
 from stream.decode.fields import NOT_A_RECORD, VALUE, Fields
 from stream.decode.outcomes import Outcome
-from stream.decode.text import Bytes, Ints, at, find, key_of, trim
+from stream.decode.search import NONE_SEEN, NOTHING_ELSE, search
+from stream.decode.text import Bytes, Ints, at, key_of, trim
 from stream.errors import UserError
 
 SEPARATORS = ",;\t|"
@@ -139,7 +140,7 @@ def _scan(
         if outcomes[row]:
             continue
         i, end = record_starts[row], record_ends[row]
-        column, filled, broken = 0, 0, False
+        column, filled, broken, seen = 0, 0, False, NONE_SEEN
         while i <= end and not broken:
             while i < end and at(data, i) == _SPACE:
                 i += 1
@@ -151,7 +152,8 @@ def _scan(
                     i += 1
                 broken = i < 0 or (i < end and at(data, i) != separator)
             else:
-                i = stop = find(data, i, end, separator)
+                i, seen = search(data, i, end, ((separator,), NOTHING_ELSE), seen)
+                stop = i
             for field in range(len(wanted)):
                 if wanted[field] == column:
                     starts[field, row], ends[field, row] = trim(data, start, stop)

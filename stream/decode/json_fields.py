@@ -17,12 +17,13 @@ from stream.decode.batch import Chunk
 from stream.decode.fields import BOOLEAN, VALUE, Fields
 from stream.decode.json_strings import (
     BAD_BYTES,
+    NOT_PLAIN,
     QUOTE,
     finish_number,
     finish_string,
-    skip_plain,
 )
 from stream.decode.outcomes import MAX_DEPTH, Outcome
+from stream.decode.search import NONE_SEEN, search
 from stream.decode.text import Bytes, Ints, Text, at
 
 _OPEN_OBJECT, _OPEN_ARRAY, _COMMA, _COLON = b"{[,:"
@@ -130,14 +131,15 @@ def _scan(
     for row in range(len(record_starts)):
         if outcomes[row]:
             continue
-        end = record_ends[row]
+        end, seen = record_ends[row], NONE_SEEN
         i = first = skip_space(data, record_starts[row], end)
         outcome, depth, opener, parent, node, key_due = _MALFORMED, 0, 0, _UNWANTED, root, False
         while i < end:
             byte, start, stop, kind = at(data, i), i, i, VALUE
             if byte == QUOTE:
                 start = i + 1
-                i = stop = skip_plain(data, start, end)
+                i, seen = search(data, start, end, NOT_PLAIN, seen)
+                stop = i
                 if i == end or at(data, i) != QUOTE:
                     i, stop = finish_string(data, i, end)
                     if i < 0:

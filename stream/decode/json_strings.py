@@ -1,33 +1,17 @@
 """JSON's strings and numbers (RFC 8259), checked and unescaped where they lie."""
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from estimators.compiled import loop
-from stream.decode.text import HIGH_BITS, ONES, Bytes, at, is_digit, utf8_width, word_at
+from stream.decode.text import Bytes, at, is_digit, utf8_width
 
 QUOTE, BACKSLASH = 34, 92
+# What ends a string's plain text: those two, a control character or a non-ASCII byte.
+NOT_PLAIN = (QUOTE, BACKSLASH), 32
 BROKEN, BAD_BYTES = -1, -2
 
 _ESCAPES = np.zeros(256, np.uint8)
 _ESCAPES[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
-
-
-@loop
-def skip_plain(data: Bytes, i: int, end: int) -> int:
-    """The first place from i with a quote, a backslash, a control or a non-ASCII byte, or `end`."""
-    while i < end and i + 8 <= len(data):
-        word = word_at(data, i)
-        # A subtraction borrows into a byte's high bit if the byte is under what is subtracted.
-        quotes = (word ^ (ONES * np.uint64(QUOTE))) - ONES
-        slashes = (word ^ (ONES * np.uint64(BACKSLASH))) - ONES
-        special = (quotes | slashes | (word - ONES * np.uint64(32)) | word) & HIGH_BITS
-        if special:
-            return min(end, i + int(np.int64(trailing_zeros(special)) >> 3))
-        i += 8
-    while i < end and 32 <= at(data, i) < 128 and at(data, i) != QUOTE and at(data, i) != BACKSLASH:
-        i += 1
-    return min(i, end)
 
 
 @loop

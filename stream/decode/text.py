@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from estimators.compiled import loop
@@ -14,8 +13,7 @@ Ints: TypeAlias = NDArray[np.int64]
 Keys: TypeAlias = NDArray[np.uint64]
 Rows: TypeAlias = NDArray[np.integer[Any]] | NDArray[np.bool_] | slice
 
-ONES = np.uint64(0x0101010101010101)
-HIGH_BITS = np.uint64(0x8080808080808080)
+_HIGH_BITS = np.uint64(0x8080808080808080)
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,21 +97,6 @@ def word_at(data: Bytes, i: int) -> np.uint64:
 
 
 @loop
-def find(data: Bytes, i: int, end: int, byte: int) -> int:
-    """The first place from i that has this byte, or `end`."""
-    while i < end and i + 8 <= len(data):
-        word = word_at(data, i) ^ (ONES * np.uint64(byte))
-        # A subtraction borrows into the high bit of a byte that is zero.
-        zeros = (word - ONES) & ~word & HIGH_BITS
-        if zeros:
-            return min(end, i + int(np.int64(trailing_zeros(zeros)) >> 3))
-        i += 8
-    while i < end and at(data, i) != byte:
-        i += 1
-    return min(i, end)
-
-
-@loop
 def is_digit(byte: int) -> bool:
     return 48 <= byte <= 57
 
@@ -190,7 +173,7 @@ def _validate(data: Bytes, starts: Ints, ends: Ints, valid: NDArray[np.bool_]) -
     for row in range(len(starts)):
         i, width = starts[row], 1
         while width and i < ends[row]:
-            if i + 8 <= len(data) and not word_at(data, i) & HIGH_BITS:
+            if i + 8 <= len(data) and not word_at(data, i) & _HIGH_BITS:
                 i += 8
                 continue
             width = 1 if at(data, i) < 0x80 else utf8_width(data, i, ends[row])

@@ -3,12 +3,12 @@
 import re
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from estimators.compiled import loop
 from stream.decode.csv_fields import SEPARATORS
 from stream.decode.json_strings import BACKSLASH, QUOTE
-from stream.decode.text import HIGH_BITS, ONES, Bytes, Ints, Text, at, word_at
+from stream.decode.search import NONE_SEEN, NOTHING_ELSE, search
+from stream.decode.text import Bytes, Ints, Text, at
 from stream.sources.source import CHUNK_RECORDS
 
 LINES, ROWS, DOCUMENTS = range(3)
@@ -40,19 +40,7 @@ def cut(data: Bytes, framing: int, final: bool) -> tuple[Text, int]:
 @loop
 def _next_break(data: Bytes, i: int, also: int) -> int:
     """The first place from i with a line break or the byte `also`, or the end."""
-    while i < len(data):
-        if i + 8 <= len(data):
-            word = word_at(data, i)
-            other = word ^ (ONES * np.uint64(also))
-            hits = (((word - ONES * np.uint64(14)) & ~word) | ((other - ONES) & ~other)) & HIGH_BITS
-            if not hits:
-                i += 8
-                continue
-            i += int(np.int64(trailing_zeros(hits)) >> 3)
-        if at(data, i) in (_LF, _CR, also):
-            return i
-        i += 1
-    return len(data)
+    return search(data, i, len(data), ((_LF, _CR, also), NOTHING_ELSE), NONE_SEEN)[0]
 
 
 @loop
