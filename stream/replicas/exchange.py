@@ -2,19 +2,20 @@
 
 import time
 import zlib
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, closing
 
 import msgspec
 from kafka import TopicPartition
+from msgspec import structs
 
 from stream.config.model import Stream
 from stream.decode.text import key_of
 from stream.replicas.board import Board
 from stream.replicas.holding import Holding
 from stream.replicas.messages import Assembler
-from stream.replicas.shards import gather, pieces_of
-from stream.replicas.share import Body, Shard, Share
+from stream.replicas.shards import Inbox
+from stream.replicas.share import Body, Heading, Share
 from stream.replicas.shelf import Shelf
 from stream.replicas.topics import ensure_topic
 from stream.sources.kafka.connect import explained, open_producer
@@ -32,7 +33,8 @@ def sample_size(partitions: int) -> int:
 class Exchange:
     def __init__(self, config: Stream, stale_after: float) -> None:
         assert config.kafka is not None
-        self._config = config
+        self._config, self._stale_after = config, stale_after
+        self._shares, self._inboxes = Shelf[Share](stale_after), dict[int, Inbox]()
         identity = identity_of(config, config.format or "json") | {"window": config.windows}
         # Replicas may reach the cluster by different addresses. Unused settings are left out, so
         # that a release which adds one still agrees with this one.
@@ -43,17 +45,17 @@ class Exchange:
             producer = open_producer(config.kafka, config.kafka_option, **fixed)
             stack.callback(producer.close, timeout=0.5)
 
-            def board(suffix: str, partitions: int, shelf: Shelf) -> Board:
+            def board(suffix: str, partitions: int, on_share: Callable[[Share], None]) -> Board:
                 name = f"{config.consumer_group}-{suffix}"
                 ensure_topic(config, name, partitions, producer)
-                assembler = Assembler(self._identity, stale_after)
-                opened = Board(config, name, producer, assembler, shelf.put)
+                opened = Board(
+                    config, name, producer, Assembler(self._identity, stale_after), on_share
+                )
                 return stack.enter_context(closing(opened))
 
-            self._shares, self._pieces = Shelf(stale_after), Shelf(stale_after)
-            self._summaries = board("summaries", 1, self._shares)
+            self._summaries = board("summaries", 1, self._shares.put)
             self._summaries.start(from_start=True)
-            self._users = board("users", _SHARDS, self._pieces) if config.repartition else None
+            self._users = board("users", _SHARDS, self._receive) if config.repartition else None
             if self._users:
                 self._users.start(from_start=False)
             self._resources = stack.pop_all()
@@ -72,32 +74,40 @@ class Exchange:
         """The owner of the stream's n-th partition also gathers shard n."""
         if self._users:
             shards = [i for i, tp in enumerate(all_[: self._users.partitions]) if tp in owned]
+            self._inboxes = {i: self._inboxes.get(i) or Inbox(i, self._stale_after) for i in shards}
             self._users.follow(shards)
 
     def post(
         self, holding: Holding, offset: int, lag: int | None, all_: Sequence[TopicPartition]
     ) -> None:
-        heading = holding.heading(self._identity, offset, lag, time.time())
-        summaries = holding.pipeline.mergeable(sample_size(len(all_)))
-        shard = None
+        heading, shard = holding.heading(self._identity, offset, lag, time.time()), None
         if self._users:
-            count = min(self._users.partitions, len(all_))
-            for index, piece in enumerate(
-                pieces_of(heading, holding.pipeline.mergeable(2**62), count)
-            ):
-                self._users.post(piece, index)
-            shard = self._gathered(holding.tp, all_, count)
-        share = Share.of(heading, Body(summaries, shard))
+            gatherers = all_[: self._users.partitions]
+            if not heading.rebuilding:
+                self._send_pieces(self._users, holding, heading, gatherers)
+            if holding.tp in gatherers and (inbox := self._inboxes.get(all_.index(holding.tp))):
+                heading = structs.replace(heading, lacks_pieces=inbox.lacks_any(all_))
+                shard = inbox.gather(all_, len(gatherers), self._config.listed)
+        share = Share.of(heading, Body(holding.pipeline.mergeable(sample_size(len(all_))), shard))
         self._shares.put(share)
         self._summaries.post(share, zlib.crc32(f"{holding.tp}".encode()))
 
     def close(self) -> None:
         self._resources.close()
 
-    def _gathered(
-        self, tp: TopicPartition, all_: Sequence[TopicPartition], count: int
-    ) -> Shard | None:
-        if not self._users or tp not in all_[:count]:
-            return None
-        pieces = self._pieces.of(all_, all_.index(tp))
-        return gather(pieces, count, self._config.listed) if len(pieces) == len(all_) else None
+    def _send_pieces(
+        self, board: Board, holding: Holding, heading: Heading, gatherers: Sequence[TopicPartition]
+    ) -> None:
+        lacking = [
+            index
+            for index, tp in enumerate(gatherers)
+            if all(share.heading.lacks_pieces for share in self._shares.of([tp]))
+        ]
+        everyone = holding.pipeline.mergeable(2**62)
+        pieces = holding.outbox.pieces(heading, everyone, len(gatherers), lacking)
+        for index, piece in enumerate(pieces):
+            board.post(piece, index)
+
+    def _receive(self, piece: Share) -> None:
+        if piece.heading.shard is not None and (inbox := self._inboxes.get(piece.heading.shard)):
+            inbox.put(piece)

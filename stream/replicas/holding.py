@@ -9,6 +9,7 @@ from kafka import TopicPartition
 
 from stream.decode.batch import Chunk
 from stream.pipeline import Pipeline
+from stream.replicas.shards import Outbox
 from stream.replicas.share import Heading, Mark
 from stream.windows.ring import NEVER
 
@@ -23,7 +24,7 @@ class Holding:
         self.start = last.restart if last else None
         self._marks: deque[tuple[int, Mark]] = deque()  # with the newest time before each
         self._backlog_end: int | None = None
-        self.rebuilding = True
+        self.rebuilding, self.outbox = True, Outbox()
         self._longest = max(pipeline.windows, key=lambda window: window.ring.length)
 
     def feed(self, chunk: Chunk, span: tuple[int, int], now: int) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from estimators import Attendance, Profile
 from stream.decode.text import Ints
+from stream.replicas import rolls
 from stream.windows import sampling
 from stream.windows.ring import PARTS
 from stream.windows.summary import ActivitySummary, Busy, Roll, Sample
@@ -23,7 +24,8 @@ def users_span(parts: Sequence[ActivitySummary]) -> bool:
 def merge_users(parts: Sequence[ActivitySummary], spanning: bool, listed: int) -> ActivitySummary:
     """Profiles add only if no user is in two parts. Otherwise the samples' counts add, by user."""
     events = np.sum([part.attendance.events for part in parts], axis=0)
-    roll, busiest = _merge_rolls(parts), _merge_busiest(parts)
+    each = [part.roll for part in parts if part.roll]
+    roll, busiest = rolls.merged(each) if each else None, _merge_busiest(parts)
     if not spanning:
         profile = _sum([part.profile for part in parts])
         if not any(part.sample for part in parts):
@@ -54,15 +56,14 @@ def merge_users(parts: Sequence[ActivitySummary], spanning: bool, listed: int) -
 def shard_of(part: ActivitySummary, index: int, count: int) -> ActivitySummary:
     """The users whose key leaves this remainder, from a part whose roll has them all."""
     assert part.roll is not None
-    keys, counts, marks = part.roll.keys, part.roll.counts, part.roll.marks
-    own, none = keys % np.uint64(count) == index, np.zeros(0, np.int64)
+    own, none = np.flatnonzero(part.roll.keys % np.uint64(count) == index), np.zeros(0, np.int64)
     return replace(
         part,
         profile=Profile(none, none),
         attendance=_attendance(none, none, part.attendance.events // count),
         slots=None,
         busiest=tuple(busy for busy in part.busiest if busy.key % count == index),
-        roll=Roll(keys[own], counts[own], marks[own], part.roll.level),
+        roll=rolls.merged([part.roll[own]]),
     )
 
 
@@ -78,24 +79,6 @@ def _attendance(
     total = np.bincount(np.asarray(patterns), np.asarray(users, float)).astype(np.int64)
     present = np.flatnonzero(total)
     return Attendance(present, total[present], np.ones(PARTS), events)
-
-
-def _merge_rolls(parts: Sequence[ActivitySummary]) -> Roll | None:
-    """At the sparsest level among them, a user is in every roll or in none."""
-    rolls = [part.roll for part in parts if part.roll]
-    if not rolls:
-        return None
-    level, keys = max(roll.level for roll in rolls), np.concatenate([roll.keys for roll in rolls])
-    order = np.flatnonzero(sampling.in_sample(keys, level))
-    order = order[np.argsort(keys[order])]
-    keys = keys[order]
-    counts = np.concatenate([roll.counts for roll in rolls])[order]
-    marks = np.concatenate([roll.marks for roll in rolls])[order]
-    if len(keys):
-        firsts = np.flatnonzero(np.r_[True, keys[1:] != keys[:-1]])
-        counts, marks = np.add.reduceat(counts, firsts), np.bitwise_or.reduceat(marks, firsts)
-        keys = keys[firsts]
-    return Roll(keys, counts, marks, level)
 
 
 def _merge_busiest(parts: Sequence[ActivitySummary]) -> tuple[Busy, ...]:

@@ -44,7 +44,8 @@ class Replica:
 
     def __init__(self, config: Stream, budget: Budget, period: float) -> None:
         self.name, self.config = config.name, config
-        self._budget, self._period = budget, period
+        # Repartitioning keeps each user twice more: as last sent, and as received.
+        self._budget, self._period = budget.split(1 + config.repartition), period
         self._decoder = Decoder(config, config.format or "json")
         self._stale_after = 3 * period + config.grace.seconds + 5
         with ExitStack() as stack:

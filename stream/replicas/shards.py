@@ -1,42 +1,99 @@
-"""The exact way for a topic not keyed by user: each user's counts go to one replica, by key."""
+"""The exact way for a topic not keyed by user: each user's counts go to one replica, by key.
+
+A partition's owner sends each shard its users in full once, and after that only what has changed.
+A shard's owner that has missed a piece says so in its Heading, and all send it their users again.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 
+from kafka import TopicPartition
 from msgspec import structs
 
+from stream.replicas import rolls
 from stream.replicas.merge_users import merge_users, shard_of
 from stream.replicas.share import Body, Heading, Shard, Share
-from stream.windows.summary import Summary
+from stream.replicas.shelf import Shelf
+from stream.windows.summary import Roll, Summary
 
 
-def pieces_of(heading: Heading, summaries: Sequence[Summary], count: int) -> Iterator[Share]:
-    """One for each shard, from Summaries whose rolls have every user."""
-    for index in range(count):
-        pieces = tuple(
-            replace(each, activity=shard_of(each.activity, index, count), symbols=None)
-            for each in summaries
-            if each.activity
-        )
-        yield Share.of(
-            structs.replace(heading, shard=index),
-            Body((), Shard(index, count, heading.made_at, pieces)),
-        )
+class Outbox:
+    """One partition's pieces, as last sent."""
+
+    def __init__(self) -> None:
+        self._sent: dict[tuple[int, int], Shard] = {}  # by index and count
+
+    def pieces(
+        self, heading: Heading, summaries: Sequence[Summary], count: int, in_full: Collection[int]
+    ) -> Iterator[Share]:
+        """One for each shard, from Summaries whose rolls have every user."""
+        sent, self._sent = self._sent, {}
+        users = [(each, each.activity) for each in summaries if each.activity]
+        for index in range(count):
+            own = (replace(s, activity=shard_of(a, index, count), symbols=None) for s, a in users)
+            piece = self._sent[index, count] = Shard(index, count, heading.made_at, tuple(own))
+            if (last := sent.pop((index, count), None)) and index not in in_full:
+                piece = structs.replace(_against(last, piece, rolls.changes), follows=last.made_at)
+            yield Share.of(structs.replace(heading, shard=index), Body((), piece))
 
 
-def gather(pieces: Sequence[Share], count: int, listed: int) -> Shard | None:
-    """From one piece for each partition. None unless they are whole, and for this many shards."""
-    shards = [piece.body.shard for piece in pieces if piece.body.shard]
-    if any(piece.heading.rebuilding for piece in pieces) or any(s.count != count for s in shards):
-        return None
-    by_place = defaultdict(list)
-    for summary in (summary for shard in shards for summary in shard.summaries):
-        by_place[summary.window, summary.group].append(summary)
-    merged = []
-    for members in by_place.values():
-        users = merge_users([m.activity for m in members if m.activity], True, listed)
-        if users.sample:
-            return None  # a partition is past its memory budget
-        merged.append(replace(members[0], activity=replace(users, roll=None)))
-    return Shard(shards[0].index, count, min(s.made_at for s in shards), tuple(merged))
+@dataclass(frozen=True, slots=True)
+class _Received:
+    heading: Heading
+    piece: Shard  # in full
+
+
+class Inbox:
+    """One shard's pieces from all partitions. One thread puts, and another gathers."""
+
+    def __init__(self, index: int, stale_after: float) -> None:
+        self._index, self._shelf = index, Shelf[_Received](stale_after)
+        self._missed = False
+
+    def put(self, share: Share) -> None:
+        heading, piece = share.heading, share.body.shard
+        if piece and piece.follows is not None:
+            held = self._shelf.at(heading.place)
+            if not held or (held.heading.owner, held.piece.made_at) != (
+                heading.owner,
+                piece.follows,
+            ):
+                self._missed = True
+                return
+            piece = _against(held.piece, piece, rolls.changed)
+        if piece:
+            self._shelf.put(_Received(heading, piece))
+
+    def lacks_any(self, partitions: Sequence[TopicPartition]) -> bool:
+        """A piece that was missed is told of once. If it stays missing, the next will not fit."""
+        missed, self._missed = self._missed, False
+        return missed or len(self._shelf.of(partitions, self._index)) < len(partitions)
+
+    def gather(self, partitions: Sequence[TopicPartition], count: int, listed: int) -> Shard | None:
+        """None unless every partition has sent its piece, and for this many shards."""
+        pieces = [each.piece for each in self._shelf.of(partitions, self._index)]
+        if len(pieces) < len(partitions) or any(piece.count != count for piece in pieces):
+            return None
+        by_place = defaultdict(list)
+        for summary in (summary for piece in pieces for summary in piece.summaries):
+            by_place[summary.window, summary.group].append(summary)
+        merged = []
+        for members in by_place.values():
+            users = merge_users([m.activity for m in members if m.activity], True, listed)
+            if users.sample:
+                return None  # a partition is past its memory budget
+            merged.append(replace(members[0], activity=replace(users, roll=None)))
+        return Shard(self._index, count, min(piece.made_at for piece in pieces), tuple(merged))
+
+
+def _against(last: Shard, piece: Shard, combine: Callable[[Roll, Roll], Roll]) -> Shard:
+    """The piece, with each of its rolls combined with the last of that window and group."""
+    before = {(s.window, s.group): s.activity.roll for s in last.summaries if s.activity}
+    summaries = []
+    for each in piece.summaries:
+        assert each.activity
+        assert each.activity.roll
+        roll = combine(before.get((each.window, each.group)) or rolls.NOBODY, each.activity.roll)
+        summaries.append(replace(each, activity=replace(each.activity, roll=roll)))
+    return structs.replace(piece, summaries=tuple(summaries))

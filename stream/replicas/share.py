@@ -12,7 +12,7 @@ from msgspec import Struct
 from stream.state import format as checkpoint
 from stream.windows.summary import Summary
 
-VERSION = 1
+VERSION = 2
 
 Place: TypeAlias = tuple[str, int, int | None]  # topic, partition and shard
 
@@ -40,19 +40,33 @@ class Heading(Struct, frozen=True, kw_only=True):
     lag: int
     rebuilding: bool  # it has not yet read all that was there when it took the partition
     trailing: bool
+    lacks_pieces: bool = False  # of the shard that this partition's owner gathers
 
     @property
     def place(self) -> Place:
         return self.topic, self.partition, self.shard
 
+    def supersedes(self, old: "Heading", stale_after: float) -> bool:
+        """By what it covers, not by who sent it, so a stale owner cannot undo a newer one's work.
+
+        Less of the log wins only once the other's owner has fallen silent and this one has read
+        all there is, as after a topic is cut back or made again.
+        """
+        if self.owner == old.owner:
+            return self.made_at >= old.made_at
+        if self.reached.offset < old.reached.offset:
+            return self.made_at > old.made_at + stale_after and not (self.rebuilding or self.lag)
+        return (self.reached.offset, self.made_at) > (old.reached.offset, old.made_at)
+
 
 class Shard(Struct, frozen=True):
-    """Exact activity, over all partitions, of the users whose key leaves this remainder."""
+    """The users whose key leaves this remainder: one partition's piece, or all of them merged."""
 
     index: int
     count: int
     made_at: float  # of the oldest piece in it
     summaries: tuple[Summary, ...]
+    follows: float | None = None  # in a piece whose rolls are changes to the one made then
 
 
 class Body(Struct, frozen=True):
@@ -77,16 +91,3 @@ class Share:
     def body(self) -> Body:
         plain = checkpoint.read(bytes(cramjam.zstd.decompress(self.packed)))["body"]
         return msgspec.convert(plain, Body, dec_hook=lambda _, array: array)
-
-    def supersedes(self, held: "Share", stale_after: float) -> bool:
-        """By what it covers, not by who sent it, so a stale owner cannot undo a newer one's work.
-
-        Less of the log wins only once the other's owner has fallen silent and this one has read
-        all there is, as after a topic is cut back or made again.
-        """
-        new, old = self.heading, held.heading
-        if new.owner == old.owner:
-            return new.made_at >= old.made_at
-        if new.reached.offset < old.reached.offset:
-            return new.made_at > old.made_at + stale_after and not (new.rebuilding or new.lag)
-        return (new.reached.offset, new.made_at) > (old.reached.offset, old.made_at)

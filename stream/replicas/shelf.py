@@ -1,28 +1,38 @@
-"""The best Share so far for each partition."""
+"""The best that has come so far from each partition, whichever owner it came from."""
 
 import threading
 from collections.abc import Iterable
+from typing import Generic, Protocol, TypeVar
 
 from kafka import TopicPartition
 
-from stream.replicas.share import Place, Share
+from stream.replicas.share import Heading, Place
 
 
-class Shelf:
+class Headed(Protocol):
+    @property
+    def heading(self) -> Heading: ...
+
+
+T = TypeVar("T", bound=Headed)
+
+
+class Shelf(Generic[T]):
     """For any thread."""
 
     def __init__(self, stale_after: float) -> None:
         self._stale_after = stale_after
-        self._shares: dict[Place, Share] = {}
+        self._held: dict[Place, T] = {}
         self._lock = threading.Lock()
 
-    def of(self, partitions: Iterable[TopicPartition], shard: int | None = None) -> list[Share]:
-        places = [(tp.topic, tp.partition, shard) for tp in partitions]
-        with self._lock:
-            return [self._shares[place] for place in places if place in self._shares]
+    def at(self, place: Place) -> T | None:
+        return self._held.get(place)
 
-    def put(self, share: Share) -> None:
+    def of(self, partitions: Iterable[TopicPartition], shard: int | None = None) -> list[T]:
+        return [held for tp in partitions if (held := self.at((tp.topic, tp.partition, shard)))]
+
+    def put(self, new: T) -> None:
         with self._lock:
-            held = self._shares.get(share.heading.place)
-            if held is None or share.supersedes(held, self._stale_after):
-                self._shares[share.heading.place] = share
+            held = self.at(new.heading.place)
+            if held is None or new.heading.supersedes(held.heading, self._stale_after):
+                self._held[new.heading.place] = new

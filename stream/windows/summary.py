@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from estimators import Attendance, Profile
 from estimators.symbols import PatternCounts
-from stream.decode.text import Ints, Keys
+from stream.decode.text import Ints, Keys, Rows
 
 OTHER = "other"  # the symbols or groups past their cap, and any that is really called this
 
@@ -44,6 +44,9 @@ class Roll:
     counts: Ints
     marks: NDArray[np.uint16]  # of presence, in the ring's order
     level: int
+
+    def __getitem__(self, rows: Rows) -> "Roll":
+        return Roll(self.keys[rows], self.counts[rows], self.marks[rows], self.level)
 
 
 @dataclass(frozen=True, slots=True)

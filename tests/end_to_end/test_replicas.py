@@ -177,6 +177,31 @@ def test_workers_and_repartitioning(group):
     assert service.metric("source_lag_records") == [0] * PARTITIONS
 
 
+def test_repartitioning_is_exact_past_the_sample_and_through_a_kill(broker):
+    topic, users, dice = broker.topic(2), Counter(), random.Random(2)
+    flags = [*broker.flags(topic), "--user=u", "--from-beginning", "--repartition"]
+    flags += [f"--consumer-group=g-{topic}", "--kafka-option=session_timeout_ms=6000"]
+
+    def exact_after(count, *services):
+        drawn = [dice.randrange(300_000) for _ in range(count)]
+        users.update(drawn)
+        records = [{"value": f'{{"u":{u}}}', "partition": i % 2} for i, u in enumerate(drawn)]
+        broker.produce(topic, records, **{"compression.type": "zstd"})
+        profile = {str(events): n for events, n in Counter(users.values()).items()}
+        for each in services:
+            until(lambda each=each: (each.after(1)["activity"] or {}).get("profile") == profile)
+
+    with (
+        Service("run", *flags, refit="500ms") as first,
+        Service("run", *flags, refit="500ms") as second,
+    ):
+        until(lambda: [counting(first), counting(second)] == [1, 1])
+        exact_after(200_000, first, second)
+        exact_after(1000, first, second)
+        first.kill()
+        exact_after(1000, second)
+
+
 @pytest.mark.parametrize("flags", [(), ("--repartition",)])
 def test_partitions_that_are_added_are_shared_out_and_counted(group, broker, flags):
     """Keys then hash to other partitions, so users begin to span them."""

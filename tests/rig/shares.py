@@ -1,12 +1,11 @@
 """Partitions' Shares made without a broker."""
 
-from collections import defaultdict
+from itertools import zip_longest
 
 from kafka import TopicPartition
 
 from stream.pipeline import Pipeline
 from stream.replicas.holding import Holding
-from stream.replicas.shards import gather, pieces_of
 from stream.replicas.share import Body, Share
 from tests.rig.columns import chunk_of
 
@@ -25,16 +24,19 @@ def holdings_of(config, records_by_partition):
     return holdings
 
 
-def shares_of(holdings, sampled, shards=0):
-    headings = [each.heading(0, each.pipeline.records.read, 0, NOW) for each in holdings]
-    pieces, listed = defaultdict(list), holdings[0].pipeline.config.listed
-    for heading, holding in zip(headings, holdings, strict=True) if shards else ():
-        for index, piece in enumerate(
-            pieces_of(heading, holding.pipeline.mergeable(2**62), shards)
-        ):
-            pieces[index].append(piece)
-    gathered = {index: gather(each, shards, listed) for index, each in pieces.items()}
+def heading_of(holding, now=NOW):
+    return holding.heading(0, holding.pipeline.records.read, 0, now)
+
+
+def pieces_of(holding, shards, now=NOW, in_full=()):
+    everyone = holding.pipeline.mergeable(2**62)
+    return list(holding.outbox.pieces(heading_of(holding, now), everyone, shards, in_full))
+
+
+def shares_of(holdings, sampled, inboxes=(), now=NOW):
+    partitions, listed = [each.tp for each in holdings], holdings[0].pipeline.config.listed
+    gathered = [inbox.gather(partitions, len(inboxes), listed) for inbox in inboxes]
     return [
-        Share.of(heading, Body(holding.pipeline.mergeable(sampled), gathered.get(i)))
-        for i, (heading, holding) in enumerate(zip(headings, holdings, strict=True))
+        Share.of(heading_of(holding, now), Body(holding.pipeline.mergeable(sampled), shard))
+        for holding, shard in zip_longest(holdings, gathered)
     ]

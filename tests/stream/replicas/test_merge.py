@@ -14,12 +14,13 @@ from stream.pipeline import Pipeline
 from stream.refit.refitter import Refitter
 from stream.replicas import messages
 from stream.replicas.messages import Assembler, messages_of
+from stream.replicas.shards import Inbox
 from stream.replicas.share import Mark, Share
 from stream.replicas.shelf import Shelf
 from stream.replicas.whole import Whole
 from stream.sources.source import Status
 from tests.rig.columns import chunk_of, stream
-from tests.rig.shares import NOW, holdings_of, shares_of
+from tests.rig.shares import NOW, holdings_of, pieces_of, shares_of
 
 START = 1_600_000_000
 CONFIG = stream(user="u", symbol="s", time="t", group_by="g", window="1m", top=5)
@@ -113,7 +114,33 @@ def test_users_who_span_partitions_are_found_out_and_estimated_with_wider_interv
 
 def test_repartitioning_is_exact(spanning):
     holdings, exact = spanning
-    assert contents(merged(shares_of(holdings, 1, shards=2))) == contents(exact)
+    inboxes = [Inbox(index, 10) for index in range(2)]
+    for holding in holdings:
+        for inbox, piece in zip(inboxes, pieces_of(holding, 2), strict=True):
+            inbox.put(piece)
+    assert contents(merged(shares_of(holdings, 1, inboxes))) == contents(exact)
+
+
+def test_repartitioning_sends_only_changes_and_recovers_from_a_lost_piece():
+    """The window slides on by a second at each step, so users come, stay and go."""
+    config, random = replace(CONFIG, top=0), np.random.default_rng(0)
+    events = [(i / 300, user, "a") for i, user in enumerate(random.integers(9000, size=21_000))]
+    records = dealt([(t, int(user), s) for t, user, s in events], 3, keyed=False)
+    holdings = holdings_of(config, [each[:6000] for each in records])
+    inbox, sizes, exact, lacking = Inbox(0, 10), [], [], False
+    for step in range(10):
+        end = 6100 + 100 * step
+        for holding, each in zip(holdings, records, strict=True):
+            holding.feed(chunk_of(each[end - 100 : end]), (end - 100, end), NOW * 10**6)
+        pieces = [pieces_of(each, 1, NOW + step, [0] * lacking)[0] for each in holdings]
+        for piece in pieces[step == 4 :]:
+            inbox.put(piece)
+        lacking = inbox.lacks_any([each.tp for each in holdings])
+        sizes.append(sum(len(piece.packed) for piece in pieces))
+        ours = merged(shares_of(holdings, 1, [inbox], NOW + step), config, NOW + step)
+        exact.append(contents(ours) == contents(single([r[:end] for r in records], config)))
+    assert exact == [step not in (4, 5) for step in range(10)]
+    assert [size > sizes[0] / 5 for size in sizes] == [step in (0, 6) for step in range(10)]
 
 
 def test_groups_past_the_cap_are_folded_without_counting_a_user_twice():
