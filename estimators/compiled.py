@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.runtime import rtsys
+from numba.extending import is_jitted
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -40,8 +41,20 @@ def _cached(compiled: Any) -> Any:
         def load_only(signature: Any, context: Any) -> Any:
             """numba would first import all that its compiler needs, which is a third of a start."""
             rtsys.initialize(context)
+            cache._cache_file._source_stamp = _sources(compiled)
             with suppress(OSError):
                 return load(signature, context)
 
         cache.save_overload, cache.load_overload = try_to_save, load_only
     return compiled
+
+
+def _sources(compiled: Any) -> tuple[Any, ...]:
+    """What a kernel is made from. numba watches only its own file, so would outlive an upgrade."""
+    function = compiled.py_func
+    used = [function.__globals__.get(name) for name in function.__code__.co_names]
+    return (
+        compiled._cache._impl.locator.get_source_stamp(),
+        *(_sources(each) for each in used if is_jitted(each) and each is not compiled),
+        *(repr(each) for each in used if isinstance(each, int | float | tuple)),
+    )
