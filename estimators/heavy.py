@@ -1,10 +1,10 @@
 """Who is heavy rather than lucky. Rates and durations are in the unit of the Poisson fit."""
 
 import math
+from bisect import bisect_left
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.optimize import brentq
 from scipy.special import ndtr, ndtri, softmax
 
 from estimators.attendance import Attendance
@@ -24,7 +24,7 @@ SLOTS = 6
 FEWEST_SLOTS = 3  # fewer cannot tell steady use from a burst
 STEADY_DISPERSION = 1.5  # up to this, a crowd's counts are taken to be Poisson
 BURST_Z = 3.5  # about one steady user in a hundred has a busiest stretch this far above their mean
-_LONGEST_VISIT = 100.0  # events; presence cannot tell longer ones apart
+_VISITS = np.geomspace(1, 100, 4096)  # in events; presence cannot tell longer ones apart
 
 
 def outlier_rate(fit: Fit) -> float | None:
@@ -74,8 +74,8 @@ def dispersion(profile: Profile, attendance: Attendance) -> float:
 
     if surplus(1) <= 0.01 * present.sum():
         return 1.0
-    visit = brentq(surplus, 1, _LONGEST_VISIT) if surplus(_LONGEST_VISIT) < 0 else _LONGEST_VISIT
-    return 2 * float(visit) - 1
+    at = bisect_left(_VISITS, 0.0, hi=len(_VISITS) - 1, key=lambda visit: -surplus(visit))
+    return 2 * float(_VISITS[at]) - 1
 
 
 def heavy_probability(fit: Fit, counts: ArrayLike, rate: float, dispersion: float = 1) -> Floats:

@@ -22,7 +22,7 @@ MASS_COST = 100.0
 
 
 def solve(profile: Profile, slots: int | None, limits: Limits, warm: object) -> Solution:
-    """Solve from scratch: the program has no warm start."""
+    """Solve from scratch: SciPy's solver takes no starting basis."""
 
     def reduce(rest: Profile, left: Limits) -> Solution:
         if slots == 1 and left.min_users <= rest.users:

@@ -48,12 +48,13 @@ class Candidate(Start):
     users: Floats
     expected: Floats
 
-    def table(self) -> Floats:
-        """The atoms' table, as `tabulate` fills it. It is valid until this thread's next fit."""
-        table, reach = self.grid.workspace(self.family.fixed, len(self.positions))
+    def atoms(self, bins: int) -> Atoms:
+        """The atoms, tabulated at the mode for the first `bins`, until this thread's next call."""
+        atoms, slots = _atoms(self.family, self.grid), float(self.grid.slots or 0)
         moving = self.weights * (self.family.shift >= 0)
-        tabulate(self.positions, moving, float(self.grid.slots or 0), self.grid.bins, table, reach)
-        return table
+        wanted = self.grid.bins[: self.grid.bins.searchsorted(bins)]
+        tabulate(self.positions, moving, slots, wanted, atoms.table, atoms.reach)
+        return atoms
 
     @cached_property
     def inverse_root(self) -> Floats:
@@ -81,6 +82,11 @@ def fit_family(
     return _climb(family, grid, log_prior, start, data, SEARCH_TOLERANCE, rival)
 
 
+def _atoms(family: Family, grid: Grid) -> Atoms:
+    table, reach = grid.workspace(family.fixed, len(family.position))
+    return Atoms(family.columns, family.basis, family.position, family.shift, table, reach)
+
+
 def _climb(
     family: Family,
     grid: Grid,
@@ -91,9 +97,7 @@ def _climb(
     rival: float = -math.inf,
 ) -> Candidate:
     size = len(family.position)
-    state = np.empty((3, size))
-    table, reach = grid.workspace(family.fixed, size)
-    atoms = Atoms(family.columns, family.basis, family.position, family.shift, table, reach)
+    atoms, state = _atoms(family, grid), np.empty((3, size))
     theta, root, expected = start.copy(), np.zeros((len(start),) * 2), np.empty(len(data.users))
     prior, bar = (family.centre, family.precision), rival - log_prior
     evidence = log_prior + maximise(

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from estimators.compiled import kernel
 from estimators.mixture.candidate import Candidate
+from estimators.mixture.likelihood import Atoms
 from estimators.profile import Floats
 
 NOISE = np.random.default_rng(0).standard_normal((3, 500))
@@ -34,26 +36,53 @@ def total(candidate: Candidate, chance: Floats, slope: Floats, unseen_only: bool
     `slope` is that probability's derivative in log intensity. Parameter error is by the delta
     method, because draws of a weakly known spline stray far from the ridge that the data allows.
     """
-    bins = 1 if unseen_only else 1 + int(np.flatnonzero(candidate.users).max(initial=0))
+    bins = 1 if unseen_only else 1 + int(candidate.users.nonzero()[0].max(initial=0))
+    typical, gradient = np.zeros(bins), np.zeros(len(candidate.theta))
     users, expected = candidate.users[:bins], candidate.expected[:bins]
-    table, weights = candidate.table()[:, :bins], candidate.weights
-    value, derivative = (table[:, :, k] * (users / expected) for k in (0, 1))
-    by_bin = (chance * weights) @ value
-    # The users in a bin are a given, unless they are the unseen and within their bounds.
-    typical = by_bin / np.maximum(users, 1e-300)
-    typical[0] *= users[0] != expected[0]
-    members = weights * value.sum(axis=1)
-    by_weight = chance * members - weights * (value @ typical)
-    by_position = slope * members + weights * (
-        chance * derivative.sum(axis=1) - derivative @ typical
+    mean, spread = _differentiate(
+        candidate.atoms(bins), candidate.weights, users, expected, chance, slope, typical, gradient
     )
-
-    family, size = candidate.family, len(candidate.theta)
-    gradient = np.bincount(family.columns.ravel(), (family.basis.T * by_weight).T.ravel(), size)
-    gradient += np.bincount(family.shift + 1, by_position, size + 1)[1:]
     whitened = candidate.inverse_root @ gradient
-    spread = max(0.0, float(by_bin @ (1 - typical)))
-    return Total(float(by_bin.sum()), float(whitened @ whitened), float(spread))
+    return Total(mean, float(whitened @ whitened), max(0.0, spread))
+
+
+@kernel
+def _differentiate(
+    atoms: Atoms,
+    weights: Floats,
+    users: Floats,
+    expected: Floats,
+    chance: Floats,
+    slope: Floats,
+    typical: Floats,
+    gradient: Floats,
+) -> tuple[float, float]:
+    """The total's mean and variance given the parameters. Its gradient is added to `gradient`.
+
+    `typical` starts at zero, and is left with the share of each bin's users who have the trait.
+    """
+    columns, basis, _, shift, table, reach = atoms
+    for j in range(len(weights)):
+        for b in range(reach[j, 0], min(reach[j, 1], len(users))):
+            typical[b] += chance[j] * weights[j] * table[j, b, 0] / expected[b]
+    mean = variance = 0.0
+    for b in range(len(users)):
+        having = users[b] * typical[b]
+        # The users in a bin are a given, unless they are the unseen and within their bounds.
+        if b == 0 and users[b] == expected[b]:
+            typical[b] = 0.0
+        mean, variance = mean + having, variance + having * (1 - typical[b])
+    for j in range(len(weights)):
+        by_weight = by_position = 0.0
+        for b in range(reach[j, 0], min(reach[j, 1], len(users))):
+            scale, excess = weights[j] * users[b] / expected[b], chance[j] - typical[b]
+            by_weight += scale * excess * table[j, b, 0]
+            by_position += scale * (slope[j] * table[j, b, 0] + excess * table[j, b, 1])
+        for k in range(4):
+            gradient[columns[j, k]] += basis[j, k] * by_weight
+        if shift[j] >= 0:
+            gradient[shift[j]] += by_position
+    return mean, variance
 
 
 def above(candidate: Candidate, threshold: float) -> tuple[Floats, Floats]:
