@@ -55,3 +55,7 @@ if __name__ == "__main__":
         ["True rates", "New users, 1 window", "Audience, 10 windows", "Heavy users"],
         [[shape, *summary(results)] for shape, results in trials.items()],
     )
+    for name in sets:
+        held = [e.low <= truth <= e.high for *_, (e, truth) in trials[name] if e]
+        some = [e.low <= truth <= e.high for *_, (e, truth) in trials[name] if e and truth]
+        print(f"Heavy users, {name}: {np.mean(held):.1%}, and {np.mean(some):.1%} if there are any")

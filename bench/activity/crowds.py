@@ -53,10 +53,6 @@ LATER = {
     "inverse Gaussian": lambda rng, n: rng.wald(1, 0.4, n),
     "rate-limited": lambda rng, n: np.minimum(rng.lognormal(0, 1.3, n), 5),
     "Zipf 1.5": lambda rng, n: _zipf(n, 1.5),
-}
-LATER_SIZES = [(50, 300), (800, 1200), (30_000, 90_000), (1_000_000, 3_000_000)]
-
-HELD_OUT = {
     "Zipf under a quota": lambda rng, n: np.minimum(_zipf(n, 0.8), (n / 12) ** -0.8),
     "cron jobs in a gamma": lambda rng, n: np.append(rng.gamma(0.7, 1, n - n // 4), [1] * (n // 4)),
     "heartbeat floor": lambda rng, n: np.maximum(rng.lognormal(0, 1.1, n), 0.7),
@@ -65,6 +61,22 @@ HELD_OUT = {
     "Lomax 2.5": lambda rng, n: rng.pareto(2.5, n),
     "U-shaped beta": lambda rng, n: rng.beta(0.4, 0.7, n),
     "four uneven levels": lambda rng, n: _split(n, [0.3, 0.5, 0.05, 0.15], [1.0, 5.0, 14.0, 45.0]),
+}
+LATER_SIZES = [(50, 300), (800, 1200), (30_000, 90_000), (1_000_000, 3_000_000)]
+
+HELD_OUT = {
+    "Lomax under a quota": lambda rng, n: np.minimum(rng.pareto(1.2, n), 8),
+    "pollers in a Weibull": lambda rng, n: np.append(rng.weibull(0.8, n - n // 6), [2] * (n // 6)),
+    "floor and ceiling": lambda rng, n: rng.lognormal(0, 1.2, n).clip(0.4, 6),
+    "two timers in a lognormal": lambda rng, n: np.where(
+        (timers := _split(n, [0.8, 0.15, 0.05], [0, 1.5, 9])) > 0, timers, rng.lognormal(0, 1, n)
+    ),
+    "usage plus heartbeat": lambda rng, n: 0.3 + rng.gamma(0.4, 2, n),
+    "half-normal": lambda rng, n: np.abs(rng.normal(size=n)),
+    "Pareto and a hump": lambda rng, n: np.append(
+        rng.pareto(2, n - n // 10), rng.gamma(6, 2, n // 10)
+    ),
+    "three close levels": lambda rng, n: _split(n, [0.5, 0.3, 0.2], [1.0, 3.0, 8.0]),
 }
 HELD_OUT_SIZES = [(50, 250), (600, 1500), (25_000, 100_000), (1_000_000, 4_000_000)]
 

@@ -5,6 +5,7 @@ windows of DAYS days. Set RSCRIPT to an Rscript that has iNEXT and preseqR, if P
 """
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +36,13 @@ def rivals(cases):
     return made
 
 
+def told_the_volume(case):
+    """What is left of the error once the number of users in each window to come is known."""
+    ahead = replace(forecast(case.profile, case.attendance), unsteady=0)
+    estimate = ahead.new_users(case.horizon * case.volume)
+    return estimate.value if estimate else np.nan
+
+
 def report(cases):
     truth = np.array([case.truth for case in cases])
     estimates = [forecast(case.profile, case.attendance).new_users(case.horizon) for case in cases]
@@ -46,7 +54,8 @@ def report(cases):
     groups.append(np.ones(len(cases), dtype=bool))
 
     rows = [["cases", *(str(group.sum()) for group in groups), "", ""]]
-    for method, made in (rivals(cases) | {"**forecast**": value}).items():
+    ours = {"forecast, told the volume": list(map(told_the_volume, cases)), "**forecast**": value}
+    for method, made in (rivals(cases) | ours).items():
         errors = np.array(made) / np.maximum(truth, 1) - 1
         sizes = (np.nanmean(np.abs(errors[group])) for group in groups)
         rows.append([method, *sizes, f"{np.nanmean(errors):+.2f}", str(np.isnan(errors).sum())])

@@ -22,6 +22,7 @@ class Case:
     attendance: Attendance
     horizon: float
     truth: int
+    volume: float  # the users in each window to come, over those in this one
 
 
 def cut(log, ids, times, windows, horizons=HORIZONS):
@@ -35,7 +36,10 @@ def cut(log, ids, times, windows, horizons=HORIZONS):
             for horizon in horizons:
                 if (stop := end + horizon * window) <= times.max():
                     later = np.setdiff1d(ids[(times >= end) & (times < stop)], seen)
-                    yield Case(log, Profile.of(counts), attendance, horizon, len(later))
+                    ahead = (times - end) // window
+                    users = np.mean([len(np.unique(ids[ahead == k])) for k in range(horizon)])
+                    volume = users / max(len(seen), 1)
+                    yield Case(log, Profile.of(counts), attendance, horizon, len(later), volume)
 
 
 def real_cases(folder=FOLDER):
