@@ -44,8 +44,8 @@ def with_forecasts(
     def served(estimate: Estimate, certain: int) -> Estimate:
         return widened(_for_all_users(estimate, rate), certain, widening)
 
-    audience, new = fits.forecast.audience(report.horizon_windows), fits.forecast.new_users(1)
-    curves = curves_of(seen, fits.rates, fits.forecast)
+    audience, new = fits.audience(report.horizon_windows), fits.new_users
+    curves = curves_of(seen, fits)
     curves = replace(
         curves,
         discovery=[(time, found / rate) for time, found in curves.discovery],
@@ -84,7 +84,7 @@ def with_rates(
 
 def new_users(seen: ActivitySummary, fits: Fits) -> Estimate | None:
     """The model's own forecast for the next window, before any widening."""
-    new = fits.forecast.new_users(1)
+    new = fits.new_users
     return new and _for_all_users(new, seen.sample.rate if seen.sample else 1)
 
 

@@ -3,19 +3,20 @@
 import numpy as np
 from scipy import special
 
-from estimators import Fit, Forecast
+from estimators import Fit
+from stream.refit.fits import Fits
 from stream.report import Curves
 from stream.windows.summary import ActivitySummary
 
 _AHEAD = (0.25, 0.5, 0.75, 1, 1.5, 2)  # in observed spans
 
 
-def curves_of(seen: ActivitySummary, fit: Fit, forecast: Forecast) -> Curves:
+def curves_of(seen: ActivitySummary, fits: Fits) -> Curves:
     attendance = seen.attendance
     shares = np.cumsum(attendance.seconds) / attendance.seconds.sum()
     discovery = list(zip(shares.tolist(), attendance.discovery().tolist(), strict=True))
-    ahead = [(1 + spans, users) for spans in _AHEAD if (users := forecast.audience(spans))]
-    return Curves(_count_bins(fit), discovery, ahead)
+    ahead = [(1 + spans, users) for spans in _AHEAD if (users := fits.audience(spans))]
+    return Curves(_count_bins(fits.rates), discovery, ahead)
 
 
 def _count_bins(fit: Fit) -> list[tuple[int, int, float, float]]:

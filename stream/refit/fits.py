@@ -1,21 +1,33 @@
 """The fits for one window and group, each started from the last."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, cached_property
 
 import estimators
-from estimators import Fit, Forecast, warm_start, warm_state
+from estimators import Estimate, Fit, Forecast, warm_start, warm_state
 from stream.config.model import Counting
 from stream.state.format import State
 from stream.windows.summary import ActivitySummary
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Fits:
     """Time is in observed spans, so a window that only grows older needs no refit."""
 
     evidence: bytes  # what they were fitted to
     rates: Fit
     forecast: Forecast  # for the sample alone, if users are sampled
+
+    @cached_property
+    def new_users(self) -> Estimate | None:
+        """In the next window."""
+        return self.forecast.new_users(1)
+
+    @cached_property
+    def audience(self) -> Callable[[float], Estimate | None]:
+        """Each horizon is worked out once, since that costs as much as a warm fit."""
+        return cache(self.forecast.audience)
 
     def state(self) -> State:
         return {"rates": warm_state(self.rates), "forecast": warm_state(self.forecast.fit)}
