@@ -11,11 +11,12 @@ from bench.speed.events import events, json_line
 from bench.speed.ratios import cpu_of
 from stream.replicas.exchange import sample_size
 from stream.replicas.messages import Assembler, messages_of
+from stream.replicas.shards import Inbox
 from stream.replicas.whole import Whole
 from tests.rig.broker import start_broker
-from tests.rig.columns import stream
+from tests.rig.columns import chunk_of, stream
 from tests.rig.service import Service, until
-from tests.rig.shares import NOW, holdings_of, shares_of
+from tests.rig.shares import NOW, holdings_of, pieces_of, shares_of
 
 FIELDS = "--user=user", "--symbol=action", "--time=ts", "--from-beginning"
 
@@ -58,15 +59,19 @@ def cpu_for(broker, replicas, records, partitions, seconds):
     return used
 
 
-def cpu(partitions=16, rate=200_000, seconds=20):
+def cpu(partitions=16, rate=200_000, seconds=20, rounds=3):
     broker = start_broker()
     records = [
         {"value": json_line(*e), "partition": e[1] % partitions} for e in events(rate * seconds)
     ]
-    alone, one, two = (cpu_for(broker, n, records, partitions, seconds) for n in (0, 1, 2))
+    used = [
+        [cpu_for(broker, n, records, partitions, seconds) for n in (0, 1, 2)] for _ in range(rounds)
+    ]
+    (alone, one, two), ratios = np.median(used, axis=0), [two / one for _, one, two in used]
     print(
         f"{len(records):,} events in {seconds} s on {partitions} keyed partitions, CPU seconds: "
-        f"no group {alone:.2f}, one replica {one:.2f}, two {two:.2f}; {two / one:.2f}x"
+        f"no group {alone:.2f}, one replica {one:.2f}, two {two:.2f}; "
+        f"{median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
     )
     broker.stop()
 
@@ -96,7 +101,31 @@ def summaries(keyed, partitions=1000, each=5000):
     )
 
 
+def repartitioning(users=1_000_000, shards=16):
+    """One partition's window of an hour, and then the next ten seconds of it."""
+    config, random = stream(user="u", time="t"), np.random.default_rng(0)
+    times = NOW - 3610 + np.linspace(0, 3610, 3 * users)
+    drawn = zip(random.integers(users, size=len(times)).tolist(), times.tolist(), strict=True)
+    records = [f'{{"u":{user},"t":{time:.3f}}}' for user, time in drawn]
+    cut = int(np.searchsorted(times, NOW - 10))
+    (holding,) = holdings_of(config, [records[:cut]])
+    inboxes = [Inbox(index, 10) for index in range(shards)]
+    for step, name in enumerate(("in full", "as changes")):
+        began, pieces = time.process_time(), pieces_of(holding, shards, NOW + step)
+        for inbox, piece in zip(inboxes, pieces, strict=True):
+            inbox.put(piece)
+        gathered = [inbox.gather([holding.tp], shards, 10) for inbox in inboxes]
+        seen = sum(shard.summaries[0].activity.profile.users for shard in gathered)
+        print(
+            f"Repartitioning {seen:,} users {name}: "
+            f"{sum(len(piece.packed) for piece in pieces) / 1e6:.2f} MB, "
+            f"{time.process_time() - began:.2f} s to send and gather"
+        )
+        holding.feed(chunk_of(records[cut:]), (cut, len(records)), NOW * 10**6)
+
+
 if __name__ == "__main__":
     cpu()
     summaries(keyed=True)
     summaries(keyed=False)
+    repartitioning()

@@ -11,7 +11,7 @@ from stream.decode.outcomes import Outcome
 from stream.decode.registry import cells as shapes
 from stream.decode.registry.cells import is_label, little_endian, note
 from stream.decode.text import Bytes, Ints
-from stream.decode.varint import zigzag
+from stream.decode.varint import signed, varint
 
 # An edge's columns. TARGET is a field, or the message that a MESSAGE or an ENTRY opens. FIRST and
 # LAST bound an ENUM's names or an ENTRY's key. The three from DEFAULT are the cell when unset.
@@ -42,16 +42,9 @@ def walk(
 
 
 @loop
-def _varint(data: Bytes, i: int, end: int) -> tuple[int, int]:
-    """Protobuf's plain varints are Kafka's without the zigzag."""
-    value, i = zigzag(data, i, end)
-    return (value << 1) ^ (value >> 63), i
-
-
-@loop
 def _field(data: Bytes, i: int, end: int) -> tuple[int, int, int]:
     """Its tag, its value or the start of its bytes, and its end: past `end` if it is not whole."""
-    tag, i = _varint(data, i, end)
+    tag, i = varint(data, i, end)
     wire = tag & 7
     if not 8 <= tag < 2**32 or wire > FOUR_BYTES or i > end:
         return 0, 0, end + 1
@@ -60,7 +53,7 @@ def _field(data: Bytes, i: int, end: int) -> tuple[int, int, int]:
     if wire in (EIGHT_BYTES, FOUR_BYTES):
         size = 8 if wire == EIGHT_BYTES else 4
         return tag, little_endian(data, i, size if i + size <= end else 0), i + size
-    value, i = _varint(data, i, end)
+    value, i = varint(data, i, end)
     if wire == VARINT:
         return tag, value, i
     return tag, i, (i + value if 0 <= value <= end - i else end + 1)
@@ -107,7 +100,7 @@ def _note_scalar(
     elif kind == NANOS:
         value, second = cells[field, row, 1] // _MICROS * _MICROS + value // 1000 % _MICROS, 6
     elif kind == SINT:
-        value = ((value >> 1) & 0x7FFFFFFFFFFFFFFF) ^ -(value & 1)
+        value = signed(value)
     elif kind in (UINT32, UINT64):
         shape, value = shapes.UNSIGNED, value & 0xFFFFFFFF if kind == UINT32 else value
     elif kind == BOOL:

@@ -85,9 +85,9 @@ class Partitions:
         if (ids, numbers) == self._metadata:
             return
         known = {TopicPartition(topic, number) for topic in ids for number in numbers[topic]}
-        for tp in [tp for tp in self.followed if tp not in known]:
-            if numbers.get(tp.topic) == set():
-                continue  # a topic named in the config is waited for, and reported as silent
+        # A topic named in the config is waited for, and reported as silent.
+        awaited = {tp for tp in [*self.existing, *self.followed] if numbers.get(tp.topic) == set()}
+        for tp in self.followed.keys() - known - awaited:
             log.warning("%s[%d] is gone", *tp)
             del self.followed[tp]
         if starts := self._starts_for(sorted(known - self.followed.keys()), first):
@@ -104,7 +104,7 @@ class Partitions:
             tp for tp, p in parts if p.topic_id and ids[tp.topic] not in ("", p.topic_id)
         ]:
             self._restart(remade, "was deleted and made again, at offset")
-        self._metadata, self.existing = (ids, numbers), sorted(known) or self.existing
+        self._metadata, self.existing = (ids, numbers), sorted(known | awaited) or self.existing
 
     def follow_missing_offsets(self, partitions: list[TopicPartition]) -> None:
         """They have expired, or lie past the end: of the same log cut back, or of a new one."""
