@@ -1,4 +1,4 @@
-"""The only file that reaches into kafka-python's private parts.
+"""The only file that changes how kafka-python works, or reaches into its private parts.
 
 The library keeps the protocol, the connections, the security and the positions. Where it would
 build a Python object for every record, our consumer's poll() hands over each partition's bytes.
