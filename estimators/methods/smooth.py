@@ -16,6 +16,8 @@ from estimators.profile import Profile
 # (stiffness, curvature), from a lognormal down to a spline that can follow several humps.
 SPLINES = [(1e4, 0.5), (100.0, 0.5), (10.0, 0.5), (1.0, 1.0), (0.1, 2.0), (0.01, 4.0)]
 NARROW = (1e3, 8.0)  # a lognormal of nearly alike users
+# Of a spline with a spike at its edge. Counts show the busy tail above a floor in more detail.
+CEILING_STIFFNESS, SUPPLE_CEILING_STIFFNESS, FLOOR_STIFFNESS = 20.0, 0.1, 1.5
 
 # Log prior odds, against a family of three parameters. More for the levels is better on alike
 # users, and worse on a narrow spread that the data cannot tell from them.
@@ -27,7 +29,7 @@ HUMP_ODDS = -2.0
 # Fewer users look alike too easily, so the levels' odds fall in proportion. Nor can they show fine
 # detail, so the families that differ only in that are not worth their time.
 FEW_USERS = 300
-OVERFITTED = 3.0  # log evidence behind a stiffer spline, at which few users need no suppler one
+CLOSE = 3.0  # log evidence behind the best, within which a lead is followed; more costs time
 
 
 def explore(problem: Problem) -> list[Candidate]:
@@ -35,7 +37,7 @@ def explore(problem: Problem) -> list[Candidate]:
     size, place = problem.size, problem.place
     too_few = max(0.0, math.log(FEW_USERS) - size)
     alike = levels.explore(problem, tuple(odds - too_few for odds in LEVEL_ODDS))
-    splines = _splines(problem, OVERFITTED if too_few else math.inf)
+    splines = _splines(problem, CLOSE if too_few else math.inf)
     power_law = problem.fit(families.power_law(size, place), 0.0)
     gamma = problem.fit(families.gamma(size, place), 0.0)
     capped = [
@@ -43,28 +45,33 @@ def explore(problem: Problem) -> list[Candidate]:
         for depth, odds in CAPPED_ODDS.items()
     ]
 
-    lognormal, others, guide = splines[0], [splines[2], power_law, gamma], best_of(alike[1:])
-    found = [*splines, power_law, gamma, *capped, *alike, at_edge(problem, CEILING, guide)]
+    lognormal, supple, guide = splines[0], splines[2], best_of(alike[1:])
+    found = [*splines, power_law, gamma, *capped, *alike]
+    spiked = [with_cluster(problem, lognormal), at_edge(problem, CEILING, CEILING_STIFFNESS, guide)]
     if too_few:
-        return found + [with_cluster(problem, spread) for spread in (lognormal, best_of(others))]
-    return [
-        *found,
-        *(with_cluster(problem, spread) for spread in (lognormal, *others)),
-        *(with_bulk(problem, spread, guide) for spread in (lognormal, power_law)),
-        at_edge(problem, FLOOR, guide),
-        _with_hump(problem, gamma),
-    ]
+        return [*found, *spiked, with_cluster(problem, best_of([supple, power_law, gamma]))]
+    found.append(_with_hump(problem, gamma))
+    spiked += [with_cluster(problem, spread) for spread in (supple, power_law, gamma)]
+    spiked += [with_bulk(problem, spread, guide) for spread in (lognormal, power_law)]
+    spiked.append(at_edge(problem, FLOOR, FLOOR_STIFFNESS, guide))
+
+    # Supple splines and many levels can mimic any crowd, so their success calls for more shapes.
+    if best_of([*splines[3 : len(SPLINES)], *alike[3:]]).evidence > problem.leader - CLOSE:
+        spiked += [with_bulk(problem, spread, guide) for spread in (supple, gamma)]
+        spiked.append(at_edge(problem, CEILING, SUPPLE_CEILING_STIFFNESS, guide))
+        spiked.append(with_cluster(problem, best_of(spiked)))
+    return found + spiked
 
 
-def _splines(problem: Problem, overfitted: float) -> list[Candidate]:
-    """From stiff to supple, each climbing from the last, and then the narrow one."""
+def _splines(problem: Problem, reach: float) -> list[Candidate]:
+    """From stiff to supple, each from the last while within `reach`, and then the narrow one."""
     *ladder, narrow = families.splines(
         problem.grid, problem.size, problem.place, [*SPLINES, NARROW]
     )
     found: list[Candidate] = []
     for family in ladder:
         found.append(problem.fit(family, SPLINE_ODDS, found[-1].theta if found else None))
-        if len(found) > 2 and found[-1].evidence < best_of(found).evidence - overfitted:
+        if len(found) > 2 and found[-1].evidence < best_of(found).evidence - reach:
             break
     return [*found, problem.fit(narrow, SPLINE_ODDS)]
 

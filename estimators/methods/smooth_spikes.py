@@ -31,14 +31,16 @@ def with_bulk(problem: Problem, spread: Candidate, levels: Candidate) -> Candida
     start = np.append(spread.theta, [users - math.log(2), position])
     if spread.family.fixed:
         start[:-2] -= math.log(2)
-    else:  # a power law's floor sits at the spike, and has to start well below it
-        start[:3] = start[0] - math.log(2), 1, start[2] - 1
+    else:
+        start[0] -= math.log(2)
+    if spread.family.name == "power_law":  # its floor sits at the spike, and must start well below
+        start[1:3] = 1, start[2] - 1
     return problem.fit(family, BULK_ODDS, start)
 
 
-def at_edge(problem: Problem, side: int, levels: Candidate) -> Candidate:
+def at_edge(problem: Problem, side: int, stiffness: float, levels: Candidate) -> Candidate:
     """Users held at a ceiling are the highest of `levels`, and those at a floor its fullest."""
-    family = families.clipped(problem.size, problem.place, side)
+    family = families.clipped(problem.size, problem.place, side, stiffness)
     level = int(levels.positions.argmax()) if side == families.CEILING else _most_seen(levels)
     users, position = _level(levels, level)
     start = np.append(family.centre[:-1] + users + math.log(0.7) - family.centre[-2], position)

@@ -23,8 +23,6 @@ LEVEL_GAP, LEVEL_GAP_SD = 1.5, 0.8  # neighbouring levels differ about fourfold 
 LEVEL_DROP, LEVEL_DROP_SD = 0.7, 1.3  # and the busier one has about half as many users
 CEILING, FLOOR = -1, 1  # the direction from an edge into the crowd
 CLIPPED_KNOTS = 11  # one to each e-fold of intensity
-# Above a floor lies the busy tail, which the counts show in detail. Below a ceiling they do not.
-CLIPPED_STIFFNESS = {CEILING: 20.0, FLOOR: 1.5}
 # In the spike, as many users as there are in this many e-folds beside it, within a factor of two.
 SPIKE_WIDTH, SPIKE_SD = 0.8, 0.7
 
@@ -111,23 +109,23 @@ def hump(size: float, place: float) -> Family:
     return _sliding(offsets, -(offsets**2) / 2, centre, sd, ["hump", size, place])
 
 
-def clipped(size: float, place: float, side: int) -> Family:
+def clipped(size: float, place: float, side: int, stiffness: float) -> Family:
     """A spline that ends at a `CEILING` or a `FLOOR`, where the users from beyond it form a spike.
 
     A rate limit makes the one and a heartbeat the other. `theta` holds the spline's coefficients,
     then the spike's log users and its log intensity.
     """
-    *atoms, precision = _clipped_template(side)
+    *atoms, precision = _clipped_template(side, stiffness)
     edge, knots = size - 1.5, np.arange(CLIPPED_KNOTS) - 1
     spline = edge + math.log(STEP) - 0.3 * (knots**2 - 1 / 3)
     centre = np.append(spline, [edge + math.log(SPIKE_WIDTH), place - side])
     columns, basis, position, shift, width = atoms
-    recipe = [["clipped", size, place, side]]
+    recipe = [["clipped", size, place, side, stiffness]]
     return Family(columns, basis, position, shift, width, 0, centre, precision, recipe)
 
 
 @cache
-def _clipped_template(side: int) -> tuple[Any, ...]:
+def _clipped_template(side: int, stiffness: float) -> tuple[Any, ...]:
     """The atoms and the prior's precision, which do not depend on the crowd."""
     depth = np.arange(STEP / 2, CLIPPED_KNOTS - 3, STEP)
     first = depth.astype(np.int64)
@@ -139,7 +137,7 @@ def _clipped_template(side: int) -> tuple[Any, ...]:
     height, slope, curvature = (
         np.array([[1 / 6, 4 / 6, 1 / 6], [-0.5, 0, 0.5], [1, -2, 1]]) @ unit[:3]
     )
-    third = np.diff(unit[:-2], 3, axis=0) * math.sqrt(CLIPPED_STIFFNESS[side])
+    third = np.diff(unit[:-2], 3, axis=0) * math.sqrt(stiffness)
     spike, place = (unit[-2] - height) / SPIKE_SD, unit[-1] / PLACE_SD
     scaled = np.vstack([height / SIZE_SD, slope, curvature / 0.4, third, spike, place])
     return columns, basis, np.append(side * depth, 0), shift, width, scaled.T @ scaled

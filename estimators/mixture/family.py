@@ -29,8 +29,13 @@ class Family:
     recipe: Recipe
 
     @property
+    def name(self) -> str:
+        """Of the shape that it began with."""
+        return str(self.recipe[0][0])
+
+    @property
     def is_levels(self) -> bool:
-        return not self.width[0]
+        return self.name == "levels"
 
     def pinned(self, parameters: Ints, values: Floats) -> "Family":
         """This family with some parameters held at the given values."""

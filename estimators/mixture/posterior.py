@@ -26,9 +26,9 @@ from estimators.profile import Floats, Ints, Profile
 
 LEAST_WEIGHT = 0.01  # relative to the best candidate's; weights fade to nothing here
 FINE_ABOVE = 10_000  # users seen, beyond which the grid's step would be most of the error
-# The power of a candidate's probability with which it enters an interval for the unseen. Evidence
-# compares families where users were seen, and is too sure of which one holds beyond.
-UNSEEN_TRUST = 0.6
+# The power of a candidate's probability with which it enters an interval. Evidence supposes that
+# one family is the truth. Less covers better where none is, and is wider than needed where one is.
+TRUST = 0.5
 CELL_QUARTERS = np.array([[-3], [-1], [1], [3]]) / 8
 
 
@@ -99,7 +99,7 @@ class Posterior:
     def arrivals(self, start: float, stop: float) -> tuple[float, Floats]:
         """Unseen users who first act between `start` and `stop` windows from now, as above."""
         value, outcomes = 0.0, []
-        for probability, candidate, noise in self._shares(UNSEEN_TRUST):
+        for probability, candidate, noise in self._shares():
             x = np.exp(candidate.positions)
             early, late = x * min(start, 1e30), x * min(stop, 1e30)
             chance = np.exp(-early) * -np.expm1(early - late)
@@ -137,9 +137,9 @@ class Posterior:
         result[small] = average[back]
         return result
 
-    def _shares(self, trust: float = 1.0) -> list[tuple[float, Candidate, Floats]]:
+    def _shares(self) -> list[tuple[float, Candidate, Floats]]:
         """Each candidate with its probability and its share of the draws."""
-        shares = self.probabilities**trust
+        shares = self.probabilities**TRUST
         edges = np.rint(np.cumsum(shares / shares.sum()) * NOISE.shape[1]).astype(np.int64)
         parts = np.split(NOISE, edges, axis=1)
         return list(zip(self.probabilities.tolist(), self.candidates, parts, strict=False))

@@ -46,7 +46,8 @@ def test_other_shapes_halve_the_empirical_error(shape):
 SPIKES = {
     "at a ceiling": lambda rng, n: np.minimum(rng.lognormal(0, 1.3, n), 5),
     "at a floor": lambda rng, n: np.maximum(rng.pareto(1.7, n), 0.8),
-    "in the bulk": crowds.LATER["level and Zipf"],
+    "in a power law": crowds.LATER["level and Zipf"],
+    "in a gamma": crowds.LATER["cron jobs in a gamma"],
 }
 
 

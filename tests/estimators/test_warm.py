@@ -3,6 +3,7 @@ from functools import partial
 import numpy as np
 import pytest
 
+from bench.activity import crowds
 from estimators import fit_bernoulli, fit_poisson, forecast, warm_start, warm_state
 from estimators.methods import mcmc
 from estimators.mixture import search
@@ -77,3 +78,12 @@ def test_without_a_usable_start_the_fit_is_cold():
     assert warm_start({}) is None
     for fit in (fit_poisson(counts, method="empirical"), fit_poisson([]), fit_poisson([10**9])):
         assert warm_start(stored(warm_state(fit))) is None
+
+
+@pytest.mark.parametrize("shape", ["rate-limited", "cron jobs in a gamma", "two quotas"])
+def test_every_family_is_rebuilt_as_it_was(shape):
+    rng, means = next(crowds.trials(shape, 30_000, 100_000, 1))
+    fit = fit_poisson(rng.poisson(means))
+    restored = warm_start(stored(warm_state(fit)))
+    for pair in zip(fit.solution.warm.candidates, restored.solution.warm.candidates, strict=True):
+        np.testing.assert_equal(*(vars(start.family) for start in pair))
