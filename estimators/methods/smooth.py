@@ -45,19 +45,20 @@ def explore(problem: Problem) -> list[Candidate]:
         for depth, odds in CAPPED_ODDS.items()
     ]
 
-    lognormal, supple, guide = splines[0], splines[2], best_of(alike[1:])
+    lognormal, bendy, guide = splines[0], splines[2], best_of(alike[1:])
     found = [*splines, power_law, gamma, *capped, *alike]
     spiked = [with_cluster(problem, lognormal), at_edge(problem, CEILING, CEILING_STIFFNESS, guide)]
     if too_few:
-        return [*found, *spiked, with_cluster(problem, best_of([supple, power_law, gamma]))]
+        return [*found, *spiked, with_cluster(problem, best_of([bendy, power_law, gamma]))]
     found.append(_with_hump(problem, gamma))
-    spiked += [with_cluster(problem, spread) for spread in (supple, power_law, gamma)]
+    spiked += [with_cluster(problem, spread) for spread in (bendy, power_law, gamma)]
     spiked += [with_bulk(problem, spread, guide) for spread in (lognormal, power_law)]
     spiked.append(at_edge(problem, FLOOR, FLOOR_STIFFNESS, guide))
 
     # Supple splines and many levels can mimic any crowd, so their success calls for more shapes.
-    if best_of([*splines[3 : len(SPLINES)], *alike[3:]]).evidence > problem.leader - CLOSE:
-        spiked += [with_bulk(problem, spread, guide) for spread in (supple, gamma)]
+    mimics = [*splines[3 : len(SPLINES)], *alike[3:]]
+    if best_of(mimics).evidence > problem.leader - CLOSE:
+        spiked += [with_bulk(problem, spread, guide) for spread in (bendy, gamma)]
         spiked.append(at_edge(problem, CEILING, SUPPLE_CEILING_STIFFNESS, guide))
         spiked.append(with_cluster(problem, best_of(spiked)))
     return found + spiked
@@ -65,9 +66,8 @@ def explore(problem: Problem) -> list[Candidate]:
 
 def _splines(problem: Problem, reach: float) -> list[Candidate]:
     """From stiff to supple, each from the last while within `reach`, and then the narrow one."""
-    *ladder, narrow = families.splines(
-        problem.grid, problem.size, problem.place, [*SPLINES, NARROW]
-    )
+    priors = [*SPLINES, NARROW]
+    *ladder, narrow = families.splines(problem.grid, problem.size, problem.place, priors)
     found: list[Candidate] = []
     for family in ladder:
         found.append(problem.fit(family, SPLINE_ODDS, found[-1].theta if found else None))

@@ -35,6 +35,7 @@ class Family:
 
     @property
     def is_levels(self) -> bool:
+        """Levels have few atoms, and so are cheap to fit closely."""
         return self.name == "levels"
 
     def pinned(self, parameters: Ints, values: Floats) -> "Family":
