@@ -136,6 +136,9 @@ def _scan(
     outcomes: Bytes,
 ) -> None:
     """A row must have the header's `width` cells, since a shifted cell would invent a user."""
+    maybe_wanted = 0
+    for column in wanted:
+        maybe_wanted |= 1 << (column & 63)
     for row in range(len(record_starts)):
         if outcomes[row]:
             continue
@@ -154,7 +157,7 @@ def _scan(
             else:
                 i, seen = search(data, i, end, ((separator,), NOTHING_ELSE), seen)
                 stop = i
-            for field in range(len(wanted)):
+            for field in range(len(wanted) if maybe_wanted >> (column & 63) & 1 else 0):
                 if wanted[field] == column:
                     starts[field, row], ends[field, row] = trim(data, start, stop)
             column, i = column + 1, i + 1

@@ -173,8 +173,8 @@ def _validate(data: Bytes, starts: Ints, ends: Ints, valid: NDArray[np.bool_]) -
     for row in range(len(starts)):
         i, width = starts[row], 1
         while width and i < ends[row]:
-            if i + 8 <= len(data) and not word_at(data, i) & _HIGH_BITS:
-                i += 8
+            if i + 16 <= len(data) and not (word_at(data, i) | word_at(data, i + 8)) & _HIGH_BITS:
+                i += 16
                 continue
             width = 1 if at(data, i) < 0x80 else utf8_width(data, i, ends[row])
             i += width

@@ -70,7 +70,7 @@ class FileReader:
         self.head = b""  # its first bytes, by which it is known under another name
         self._opens_file = True
         self._skipping = False  # the rest of a record that was too long
-        self._pending = bytearray()
+        self._pending = memoryview(bytearray())
 
     @property
     def at_end(self) -> bool:
@@ -166,14 +166,16 @@ class FileReader:
             self.framing = framing_of(self.format, text)
 
     def _drop(self, used: int) -> None:
-        """Into a new buffer, since the last Chunk still points into the old one."""
         self._pending = self._pending[used:]
         self.offset += used
 
     def _fill(self, wanted: int, timeout: float) -> None:
-        """Read up to `wanted` more bytes. A pipe is waited for only while it has given none."""
+        """Read up to `wanted` more bytes. A pipe is waited for only while it has given none.
+
+        The buffer is a new one, since the last Chunk still points into the old one.
+        """
         kept = len(self._pending)
-        buffer = bytearray(kept + wanted)
+        buffer = np.empty(kept + wanted, np.uint8).data
         buffer[:kept] = self._pending
         size, self._drained = kept, False
         try:
@@ -181,7 +183,7 @@ class FileReader:
                 wait = timeout if size == kept else 0.002
                 if not self.regular and not select.select([self.raw], [], [], wait)[0]:
                     break
-                got = self._bytes.readinto(memoryview(buffer)[size:]) or 0
+                got = self._bytes.readinto(buffer[size:]) or 0
                 size, self._drained = size + got, not got
         except EOFError:
             raise UserError(
@@ -189,8 +191,7 @@ class FileReader:
             ) from None
         except (OSError, zlib.error) as error:
             raise UserError(f"cannot read {self.path}: {error}") from None
-        del buffer[size:]
-        self._pending = buffer
+        self._pending = buffer[:size]
         if self.offset <= len(self.head) < _KNOWN_BY:
-            longer = (self.head[: self.offset] + buffer[:_KNOWN_BY])[:_KNOWN_BY]
+            longer = (self.head[: self.offset] + self._pending[:_KNOWN_BY])[:_KNOWN_BY]
             self.head = longer if longer.startswith(self.head) else self.head
