@@ -19,6 +19,7 @@ tools: .venv/.installed-dev
 
 bench: .venv/.installed-dev .venv/peers/bin/python
 	sh tests/rig/install-tools.sh .venv mtail
+	$(BIN)/python -m compileall -q estimators stream # as an install does
 	$(BIN)/python -m bench.speed
 
 # The frameworks that we are timed against want other versions of libraries than we do.

@@ -17,9 +17,9 @@ import numpy as np
 from bench.activity.logs import FOLDER
 from bench.activity.table import print_table
 from stream.config.units import SECOND
+from stream.edition import Edition, Now
 from stream.pipeline import Pipeline
 from stream.refit.refitter import Refitter
-from stream.edition import Edition, Now
 from stream.sources.source import Status
 from stream.views.metrics import render_reports, render_scrape
 from tests.rig.columns import chunk_of, stream

@@ -7,8 +7,8 @@ rate. A probability below about 1e-300 is given as 0.
 import math
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.special import gammaln
 
 from estimators.compiled import kernel
 from estimators.distance import multiset
@@ -72,8 +72,8 @@ def pattern_probability(
     0.25
     """
     profile = Profile.of(counts)
-    orders = profile.prevalences @ gammaln(profile.counts + 1.0)
-    orders += gammaln(profile.prevalences + 1.0).sum()
+    orders = profile.prevalences @ scipy.special.gammaln(profile.counts + 1.0)
+    orders += scipy.special.gammaln(profile.prevalences + 1.0).sum()
     one_pattern = math.exp(orders - math.lgamma(profile.events + 1))
     return distribution_probability(profile, shares, multiplicities) * one_pattern
 

@@ -4,8 +4,8 @@ import math
 from bisect import bisect_left
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import ndtr, ndtri, softmax
 
 from estimators.attendance import Attendance
 from estimators.fit import FEWEST_USERS, Fit
@@ -49,10 +49,10 @@ def outlier_rate(fit: Fit) -> float | None:
 def _end_of_tail(fit: Fit, aside: int) -> float:
     """Where a lognormal through two quantiles of the users has `ORDINARY_ABOVE` of them left."""
     users = fit.profile.users - aside
-    anchor = -float(ndtri(max(OUTLIER_SHARE, FEWEST_OUTLIERS / users)))
-    levels = ndtr([anchor - 1, anchor]) * users / fit.profile.users
+    anchor = -float(scipy.special.ndtri(max(OUTLIER_SHARE, FEWEST_OUTLIERS / users)))
+    levels = scipy.special.ndtr([anchor - 1, anchor]) * users / fit.profile.users
     lower, upper = fit.rate_quantiles(levels).tolist()
-    reach = -float(ndtri(ORDINARY_ABOVE / users)) - anchor
+    reach = -float(scipy.special.ndtri(ORDINARY_ABOVE / users)) - anchor
     return float(upper * max(LEAST_MULTIPLE, math.pow(upper / lower, reach)))
 
 
@@ -89,7 +89,7 @@ def heavy_probability(fit: Fit, counts: ArrayLike, rate: float, dispersion: floa
     kept = (fit.rates > 0) & (fit.multiplicities > 0)
     means = fit.rates[kept] * fit.duration * fit.sample_rate
     evidence = (np.asarray(counts)[:, None] * np.log(means) - means) / dispersion
-    posterior = softmax(evidence + np.log(fit.multiplicities[kept]), axis=1)
+    posterior = scipy.special.softmax(evidence + np.log(fit.multiplicities[kept]), axis=1)
     return np.asarray(posterior @ (fit.rates[kept] > rate), dtype=np.float64).clip(0, 1)
 
 

@@ -98,3 +98,6 @@ def test_the_estimators_load_nothing_of_kafka_or_http():
         "ssl",
     }
     assert not service & loaded
+    assert (
+        "scipy.special" not in loaded
+    )  # it waits for the first fit, as it is a quarter of a start

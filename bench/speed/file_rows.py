@@ -8,7 +8,9 @@ import tempfile
 import time
 from collections import Counter
 from functools import partial
+from itertools import islice
 from pathlib import Path
+from statistics import median
 
 import duckdb
 
@@ -40,17 +42,28 @@ def analyze(rounds, millions=10):
                 total += len(part := json_lines(1_000_000, seed))
                 file.write(b"\n".join([*part, b""]))
         duckdb.sql(f"copy (from read_json('{lines}')) to '{csv}'")
-        readers = {
-            lines: f"read_json('{lines}', columns={{user: 'varchar'}}, format='newline_delimited')",
-            csv: f"read_csv('{csv}')",
-        }
-        for path, reader in readers.items():
-            command = [COMMAND, "analyze", path, "--user=user", "--json"]
-            ours = partial(run_whole, command, lambda out: out["reports"][0]["activity"]["profile"])
-            theirs = partial(run_whole, [sys.executable, "-c", DUCKDB, reader], dict)
-            compare(
-                f"analyze {path.name} against DuckDB, whole processes", total, ours, theirs, rounds
+        for path in (lines, csv):
+            few = path.with_stem("few")
+            with path.open("rb") as file:
+                few.write_bytes(b"".join(islice(file, 1000)))
+            title = f"analyze {path.name} against DuckDB, whole processes"
+            whole = compare(title, total, *_analyzing(path), rounds)
+            starts = [median(side()["wall"] for _ in range(rounds)) for side in _analyzing(few)]
+            print(
+                f"  {whole[0]:.2f} s against {whole[1]:.2f}, of which {starts[0]:.2f} and "
+                f"{starts[1]:.2f} are what 1,000 lines take; beyond that "
+                f"{(whole[1] - starts[1]) / (whole[0] - starts[0]):.2f}x"
             )
+
+
+def _analyzing(path):
+    command = [COMMAND, "analyze", path, "--user=user", "--json"]
+    reader = f"read_json('{path}', columns={{user: 'varchar'}}, format='newline_delimited')"
+    reader = f"read_csv('{path}')" if path.suffix == ".csv" else reader
+    return (
+        partial(run_whole, command, lambda out: out["reports"][0]["activity"]["profile"]),
+        partial(run_whole, [sys.executable, "-c", DUCKDB, reader], dict),
+    )
 
 
 def _access_log(count):

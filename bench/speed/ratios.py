@@ -10,7 +10,7 @@ from statistics import median
 
 
 def compare(title, events, ours, theirs, rounds):
-    """A side returns its "wall" and "cpu" seconds and its "counts"."""
+    """A side returns its "wall" and "cpu" seconds and its "counts". Gives the wall times."""
     pairs = [(ours(), theirs()) for _ in range(rounds)]
     assert all(a["counts"] == b["counts"] for a, b in pairs), f"{title}: the counts differ"
     print(f"{title} ({events:,} events, same counts)")
@@ -22,6 +22,7 @@ def compare(title, events, ours, theirs, rounds):
             f"{median(ratios):5.2f}x ({min(ratios):.2f} to {max(ratios):.2f})",
             flush=True,
         )
+    return [median(pair[i]["wall"] for pair in pairs) for i in (0, 1)]
 
 
 def run_side(python, name, *jobs):

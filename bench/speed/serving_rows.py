@@ -23,16 +23,29 @@ before = kibibytes()
 counts = collections.Counter(f"{user:010}" for user in range(int(sys.argv[1])))
 print(kibibytes() - before)
 """
+# It only sends the same bytes, in a process of its own, so it shows what busy cores alone cost.
+BARE_SERVER = """
+import socket, sys
+reply = b"HTTP/1.0 200 OK\\r\\n\\r\\n" + sys.stdin.buffer.read()
+listener = socket.create_server(("127.0.0.1", 0))
+print(listener.getsockname()[1], flush=True)
+while True:
+    with listener.accept()[0] as client:
+        client.recv(2**16)
+        client.sendall(reply)
+"""
 
 
-def _latencies(url, seconds):
+def _latencies(urls, seconds):
+    """For each of them, in turn, the median and the 99th percentile in milliseconds."""
     times, deadline = [], time.monotonic() + seconds
     while time.monotonic() < deadline:
-        began = time.perf_counter()
-        fetch(url)
-        times.append(time.perf_counter() - began)
-        time.sleep(0.005)
-    return np.percentile(times, [50, 99]) * 1000
+        for url in urls:
+            began = time.perf_counter()
+            fetch(url)
+            times.append(time.perf_counter() - began)
+            time.sleep(0.005)
+    return np.percentile(np.reshape(times, (-1, len(urls))), [50, 99], axis=0).T * 1000
 
 
 def scrape(rounds):
@@ -50,23 +63,35 @@ def scrape(rounds):
         file.flush()
         subprocess.run(["cat", file.name], stdout=service.process.stdin, check=True)
         service.after(len(lines))
-        url, ratios = service.url + "/metrics", []
-        series = sum(line[0] != "#" for line in fetch(url)[1].splitlines())
-        for _ in range(min(rounds, 3)):
-            idle = _latencies(url, 10)
-            with subprocess.Popen(
-                ["cat", *[file.name] * 1000], stdout=service.process.stdin
-            ) as feed:
-                loaded = _latencies(url, 10)
-                feed.kill()
-            ratios.append((loaded[1] / idle[1], *idle, *loaded))
-            time.sleep(1)
-    ratio, *times = sorted(ratios)[len(ratios) // 2]
-    print(
-        f"A scrape of {series:,} series, median and p99: {times[0]:.1f} and {times[1]:.1f} ms "
-        f"idle, {times[2]:.1f} and {times[3]:.1f} ms under full ingest; p99 {ratio:.2f}x "
-        f"({min(ratios)[0]:.2f} to {max(ratios)[0]:.2f})"
-    )
+        body = service.get("/metrics")[1]
+        with subprocess.Popen(
+            [sys.executable, "-c", BARE_SERVER], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        ) as bare:
+            try:
+                bare.stdin.write(body.encode())
+                bare.stdin.close()
+                urls = service.url + "/metrics", f"http://127.0.0.1:{int(bare.stdout.readline())}"
+                measured = [_idle_and_loaded(urls, service, file.name) for _ in range(rounds)]
+            finally:
+                bare.kill()
+    series = sum(line[0] != "#" for line in body.splitlines())
+    names = f"A scrape of {series:,} series", "  the same bytes from a bare server beside it"
+    for name, times in zip(names, np.transpose(measured, (2, 0, 1, 3)), strict=True):
+        (idle, loaded), ratios = np.median(times, axis=0), times[:, 1, 1] / times[:, 0, 1]
+        print(
+            f"{name}, median and p99: {idle[0]:.1f} and {idle[1]:.1f} ms idle, {loaded[0]:.1f} and "
+            f"{loaded[1]:.1f} ms under full ingest; p99 {median(ratios):.2f}x "
+            f"({min(ratios):.2f} to {max(ratios):.2f})"
+        )
+
+
+def _idle_and_loaded(urls, service, path):
+    time.sleep(1)
+    idle = _latencies(urls, 10)
+    with subprocess.Popen(["cat", *[path] * 1000], stdout=service.process.stdin) as feed:
+        loaded = _latencies(urls, 10)
+        feed.kill()
+    return idle, loaded
 
 
 def start_and_idle(rounds):

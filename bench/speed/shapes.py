@@ -42,6 +42,7 @@ def _grouped(i, event):
 
 
 _DISTINCT = _user(lambda i, user: b'"user-%d"' % i)
+_GROUPS = {"group_by": "region", "max_groups": 1000}
 _IN_WHO = {"user": "who.user", "symbol": "who.action", "time": "who.ts"}
 # Name: how a line is made, and what differs in the topic, the stream or the process.
 SHAPES = {
@@ -55,7 +56,8 @@ SHAPES = {
     **{codec: (_plain, {"topic": {"codec": codec}}) for codec in CODECS if codec != "lz4"},
     "1 partition": (_plain, {"topic": {"partitions": 1}}),
     "200 partitions": (_plain, {"topic": {"partitions": 200}}),
-    "1,000 groups": (_grouped, {"settings": {"group_by": "region", "max_groups": 1000}}),
+    "1,000 groups": (_grouped, {"settings": _GROUPS}),
+    "and ten times the events": (_grouped, {"settings": _GROUPS, "count": 10 * COUNT}),
     "three windows": (_plain, {"settings": {"window": ["5m", "1h", "1d"]}}),
     "filters": (_plain, {"settings": {"filter": ["ok=true", "action=~view|search|cart"]}}),
     "all users distinct": (_DISTINCT, {}),

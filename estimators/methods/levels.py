@@ -1,7 +1,7 @@
 """PML over a few discrete rates. It is best when users really are alike."""
 
 import numpy as np
-from scipy.special import kl_div
+import scipy
 
 from estimators.methods.interface import Limits, Solution
 from estimators.mixture import families, search
@@ -26,12 +26,14 @@ def missing_level(problem: Problem, candidate: Candidate) -> tuple[float, float]
     variance = np.maximum(expected, seen) + 1
     excess, noise = chances @ ((seen - expected) / variance), chances**2 @ (1 / variance) + 1e-12
     at = int(np.argmax(excess / np.sqrt(noise)))
-    spike = int(np.argmax(kl_div(seen, expected) * (seen > expected)))
+    spike = int(np.argmax(scipy.special.kl_div(seen, expected) * (seen > expected)))
     proposals = [
         (max(excess[at] / noise[at], 0.5), at),
         (max(seen[spike] - expected[spike], 0.5), int(np.argmax(chances[:, spike]))),
     ]
-    users, at = min(proposals, key=lambda p: kl_div(seen, expected + p[0] * chances[p[1]]).sum())
+    users, at = min(
+        proposals, key=lambda p: scipy.special.kl_div(seen, expected + p[0] * chances[p[1]]).sum()
+    )
     return float(np.log(users)), float(grid.position[at])
 
 

@@ -12,7 +12,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import xlogy
+import scipy
 
 from estimators.methods.interface import Limits, Solution
 from estimators.methods.large_counts import fit_below_large_counts
@@ -129,7 +129,10 @@ def _misfit(means: Floats, users: Floats, profile: Profile, slots: int | None) -
     """The deviance of the prevalences from those that the levels predict."""
     chances = count_probabilities(np.append(0, profile.counts), means, slots)
     expected, seen = chances[1:] @ users + 1e-300, profile.prevalences
-    return float(2 * (xlogy(seen, seen / expected).sum() - seen.sum() + (1 - chances[0]) @ users))
+    return float(
+        2
+        * (scipy.special.xlogy(seen, seen / expected).sum() - seen.sum() + (1 - chances[0]) @ users)
+    )
 
 
 def _still_fits(warm: Levels, profile: Profile, slots: int | None) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 import numpy as np
-from scipy.special import gammaln, xlog1py, xlogy
+import scipy
 
 from estimators.methods.interface import Limits
 from estimators.mixture.likelihood import SATURATED, Binned, tabulate
@@ -38,10 +38,19 @@ def count_probabilities(counts: Ints, means: Floats, slots: int | None) -> Float
     """P(count | mean), with a row for each count and a column for each mean."""
     c = counts[:, None].astype(np.float64)
     if slots is None:
-        return np.asarray(np.exp(xlogy(c, means) - means - gammaln(c + 1)))
+        return np.asarray(
+            np.exp(scipy.special.xlogy(c, means) - means - scipy.special.gammaln(c + 1))
+        )
     possible, c, chance = c <= slots, np.minimum(c, slots), np.minimum(means / slots, 1.0)
-    ways = gammaln(slots + 1) - gammaln(c + 1) - gammaln(slots - c + 1)
-    return np.asarray(possible * np.exp(ways + xlogy(c, chance) + xlog1py(slots - c, -chance)))
+    ways = (
+        scipy.special.gammaln(slots + 1)
+        - scipy.special.gammaln(c + 1)
+        - scipy.special.gammaln(slots - c + 1)
+    )
+    return np.asarray(
+        possible
+        * np.exp(ways + scipy.special.xlogy(c, chance) + scipy.special.xlog1py(slots - c, -chance))
+    )
 
 
 @dataclass(frozen=True, eq=False)

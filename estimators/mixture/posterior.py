@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import betaincc, gammaincc
+import scipy
 
 from estimators.methods.interface import Limits
 from estimators.mixture import uncertainty
@@ -159,6 +159,6 @@ class Posterior:
         if math.isinf(position := self._position(mean)):
             return np.full(len(counts), float(position < 0))
         if self.slots is None:
-            return np.asarray(gammaincc(counts + 0.5, mean), dtype=np.float64)
-        tail = betaincc(counts + 0.5, self.slots - counts + 0.5, mean / self.slots)
+            return np.asarray(scipy.special.gammaincc(counts + 0.5, mean), dtype=np.float64)
+        tail = scipy.special.betaincc(counts + 0.5, self.slots - counts + 0.5, mean / self.slots)
         return np.asarray(tail, dtype=np.float64)

@@ -1,7 +1,7 @@
 """The curves that the status page draws."""
 
 import numpy as np
-from scipy import special
+import scipy
 
 from estimators import Fit
 from stream.refit.fits import Fits
@@ -26,6 +26,6 @@ def _count_bins(fit: Fit) -> list[tuple[int, int, float, float]]:
     bins = np.searchsorted(edges, profile.counts, side="right") - 1
     observed = np.bincount(bins, profile.prevalences)
     means = fit.rates * fit.duration * fit.sample_rate
-    fitted = -np.diff(special.pdtrc(edges[:, None] - 1, means) @ fit.multiplicities)
+    fitted = -np.diff(scipy.special.pdtrc(edges[:, None] - 1, means) @ fit.multiplicities)
     columns = edges[:-1], edges[1:] - 1, observed, fitted.clip(0)
     return list(zip(*(column.tolist() for column in columns), strict=True))

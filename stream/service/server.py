@@ -23,17 +23,19 @@ MAX_CONNECTIONS = 64
 MAX_REQUEST_BYTES = 32 * 1024
 REQUEST_SECONDS = 5.0  # for the handshake and the whole request
 REPLY_SECONDS = 30.0
+# They wait for clients, since on a busy machine a new thread waits milliseconds for a core.
+_SPARE_THREADS = 3
 _CHALLENGE = (("WWW-Authenticate", 'Basic realm="crowdgauge"'),)
 
 
 class Server(socketserver.ThreadingTCPServer):
-    daemon_threads = True
     allow_reuse_address = True
     request_queue_size = 512
 
     def __init__(self, config: Serving) -> None:
         """Binds at once, so that a port in use is reported before any slow start."""
         listen, self._tls = config.listen, _tls_context(config)
+        self._closed, self._waiting = threading.Event(), 0
         self.address_family = socket.AF_INET6 if ":" in listen.host else socket.AF_INET
         try:
             super().__init__((listen.host, listen.port), _Handler)
@@ -51,7 +53,14 @@ class Server(socketserver.ThreadingTCPServer):
 
     def start(self, now: Callable[[], Now]) -> None:
         self.now = now
-        threading.Thread(target=self.serve_forever, name="http", daemon=True).start()
+        for _ in range(_SPARE_THREADS):
+            self._add_thread()
+
+    def server_close(self) -> None:
+        self._closed.set()
+        with suppress(OSError):
+            self.socket.shutdown(socket.SHUT_RDWR)  # wakes the threads that wait on it
+        super().server_close()
 
     def get_request(self) -> tuple[socket.socket, Any]:
         """When full, hang up on the oldest client that has not asked anything, or the oldest."""
@@ -76,6 +85,30 @@ class Server(socketserver.ThreadingTCPServer):
         with self._lock:
             self._asked.pop(request, None)
         request.close()
+
+    def _add_thread(self) -> None:
+        with self._lock:
+            self._waiting += 1
+        threading.Thread(target=self._attend, name="http", daemon=True).start()
+
+    def _attend(self) -> None:
+        """Serves clients in turn. Another thread is always left waiting for the next."""
+        while not self._closed.is_set():
+            try:
+                request = self.get_request()
+            except OSError:
+                self._closed.wait(0.05)  # it is closed, or out of descriptors for now
+                continue
+            with self._lock:
+                self._waiting -= 1
+                was_last = not self._waiting
+            if was_last:
+                self._add_thread()
+            self.process_request_thread(*request)
+            with self._lock:
+                if self._waiting >= _SPARE_THREADS:
+                    return
+                self._waiting += 1
 
 
 class _Handler(BaseHTTPRequestHandler):

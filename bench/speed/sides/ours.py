@@ -36,7 +36,6 @@ def count(address, topic, total, options, settings=(), memory="2GiB", **_):
             result = answer(began, report.activity.profile, report.symbols.counts)
             monitor.stop.set()
             running.join()
-            server.shutdown()
     assert report.records.read == total
     return result
 

@@ -12,11 +12,11 @@ import trustme
 
 from stream.config.load import from_flags
 from stream.config.model import Serving
+from stream.edition import Edition, Now
 from stream.pipeline import Pipeline
 from stream.refit.refitter import Refitter
 from stream.service import server as server_module
 from stream.service.access import Access
-from stream.edition import Edition, Now
 from stream.service.server import MAX_CONNECTIONS, Server
 from stream.sources.source import Status
 from tests.rig.columns import chunk_of, stream
@@ -34,7 +34,6 @@ def serving(**settings):
     with Server(from_flags({"listen": "127.0.0.1:0", **settings}, Serving)) as server:
         server.start(lambda: Now(Edition(tuple(reports)), {}, ()))
         yield server
-        server.shutdown()
 
 
 def test_ids_are_shown_on_loopback_but_not_to_a_rebound_name_or_through_a_proxy():

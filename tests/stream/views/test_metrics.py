@@ -7,8 +7,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from stream.report import ActivityReport
 from stream.edition import Edition, Now
+from stream.report import ActivityReport
 from stream.sources.source import Status
 from stream.state.saver import Saves
 from stream.views.catalogue import CATALOGUE, PREFIX
