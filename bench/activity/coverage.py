@@ -48,6 +48,7 @@ if __name__ == "__main__":
         for shapes in sets.values()
         for shape in shapes
     }
+    sets["**all**"] = list(trials)
     for name, shapes in sets.items():
         trials[name] = [each for shape in shapes for each in trials[shape]]
     print_table(

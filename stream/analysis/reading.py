@@ -26,7 +26,7 @@ class _Lane:
 
     def __init__(self, reader: FileReader, decoder: Decoder, pool: ThreadPoolExecutor) -> None:
         self.decoder, self.records = decoder, 0
-        self._ahead: queue.Queue[tuple[int, Future[Decoded]] | None] = queue.Queue(THREADS)
+        self._ahead: queue.Queue[tuple[int, Future[Decoded]] | None] = queue.Queue(4)
         threading.Thread(target=self._read, args=(reader, pool), daemon=True).start()
 
     def take(self) -> tuple[int, Decoded] | None:

@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from stream.analysis.analyze import Analysis
+from stream.cli.tuning import keep_freed_memory
 from stream.config.flags import add_flags, given
 from stream.config.load import from_flags
 from stream.config.model import Counting, Resources
@@ -37,6 +38,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> None:
     config = from_flags(given(arguments, Counting), Counting)
     memory = from_flags(given(arguments, Resources), Resources).memory
+    keep_freed_memory()
     with _progress(arguments.files) as on_read:
         reports = Analysis(arguments.files, config, on_read, memory).reports()
     if arguments.html is not None:

@@ -16,3 +16,11 @@ def tune_interpreter() -> None:
     atexit.register(gc.freeze)
     # A scrape waits this long for the GIL at each of its system calls.
     sys.setswitchinterval(0.0002)
+
+
+def keep_freed_memory() -> None:
+    """For a short run, which would otherwise get fresh pages from the kernel for every Chunk.
+
+    Once glibc has seen a block of some size freed, it reuses blocks up to that size.
+    """
+    bytes(24 * 2**20)

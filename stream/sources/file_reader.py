@@ -26,6 +26,7 @@ from stream.state.format import State
 _EXTENSIONS = {"csv": "csv", "tsv": "csv", "txt": "text", "log": "combined"}
 _HEAD_BYTES = 2**16
 _KNOWN_BY = 4096
+_TOO_LARGE = np.uint8(Outcome.TOO_LARGE)
 _NOT_TEXT = {
     b"\x1f\x8b": "is gzipped; give it a name that ends in .gz, or pipe it through zcat",
     b"PK\x03\x04": "is a zip archive or a workbook; unpack it, or save it as CSV",
@@ -90,9 +91,9 @@ class FileReader:
         if self.framing is None or not self._pending:
             return None
         records, used = cut(np.frombuffer(self._pending, np.uint8), self.framing, final)
-        outcomes = np.where(records.lengths > MAX_RECORD_BYTES, Outcome.TOO_LARGE, 0)
+        outcomes = (records.lengths > MAX_RECORD_BYTES) * _TOO_LARGE
         if not used and len(self._pending) > MAX_RECORD_BYTES:
-            records, outcomes = Text.of([b""]), np.array([Outcome.TOO_LARGE])
+            records, outcomes = Text.of([b""]), np.array([_TOO_LARGE])
             used, self._skipping = len(self._pending), True
         self._drop(used)
         self._backed_up = len(records) == CHUNK_RECORDS
@@ -101,7 +102,7 @@ class FileReader:
         opens_file, self._opens_file = self._opens_file, False
         partitions = np.full(len(records), self._partition, np.int32)
         times = np.full(len(records), time.time_ns() // 1000)
-        return Chunk(records, partitions, times, outcomes.astype(np.uint8), opens_file)
+        return Chunk(records, partitions, times, outcomes, opens_file)
 
     def next_chunk(self) -> Chunk | None:
         """Waits for it. None at the end of the file."""

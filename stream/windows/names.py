@@ -24,7 +24,7 @@ class Names:
         due = np.flatnonzero(sums > self._floor)
         if len(due) > self._kept:
             due = due[np.argpartition(-sums[due], self._kept)[: self._kept]]
-        due = due[[row not in self.by_row for row in rows[due].tolist()]]
+        due = due[~np.fromiter(map(self.by_row.__contains__, rows[due].tolist()), bool, len(due))]
         if len(due):
             self.by_row.update(zip(rows[due].tolist(), ids[firsts[due]].strings(), strict=True))
             if len(self.by_row) > 2 * self._kept:
