@@ -11,8 +11,8 @@ def tune_interpreter() -> None:
     # The fits' matrices are tiny, so more threads would only spin.
     for library in ("OPENBLAS", "MKL"):
         os.environ.setdefault(f"{library}_NUM_THREADS", "1")
-    # Importing numba makes a million objects and no garbage. Sweeping them is a sixth of a start.
-    gc.set_threshold(1_000_000, 50, 50)
+    # Imports make many objects and no garbage, so sweeping them would only slow the start and exit.
+    gc.set_threshold(200_000, 50, 50)
     atexit.register(gc.freeze)
     # A scrape waits this long for the GIL at each of its system calls.
     sys.setswitchinterval(0.0002)
