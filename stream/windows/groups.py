@@ -23,6 +23,8 @@ class Groups:
         self.by_name: dict[str, Group] = {}
         self.named_in: dict[str, int] = {}  # the pane, if its earlier events may be under OTHER
         self._names: dict[int, str] = {}  # by key
+        # The events that slid these out of the window may be their own, and continue their order.
+        self.drained: dict[str, Group] = {}
 
     def add(self, batch: Batch, places: Ints, oldest: int) -> None:
         values = batch.texts["group"]
@@ -40,6 +42,7 @@ class Groups:
     def expire_before(self, oldest: int) -> None:
         for group in self.by_name.values():
             group.expire_before(oldest)
+        self.drained |= {name: group for name, group in self.by_name.items() if not group.events}
         self.by_name = {name: group for name, group in self.by_name.items() if group.events}
         self._names = {key: name for key, name in self._names.items() if name in self.by_name}
         self.named_in = {name: pane for name, pane in self.named_in.items() if pane >= oldest}
@@ -68,7 +71,7 @@ class Groups:
             full = len(self.by_name) - (OTHER in self.by_name) >= self._cap
             name = OTHER if full else values.string(each.firsts[i]) or NO_GROUP
             if name not in self.by_name:
-                self.by_name[name] = self._make()
+                self.by_name[name] = self.drained.pop(name, None) or self._make()
                 if overflowed:
                     self.named_in[name] = oldest + int(places.max())
             if full:

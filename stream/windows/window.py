@@ -143,6 +143,7 @@ class Window:
         if self._unrouted:
             batch, self._unrouted = Batch.join(self._unrouted).hashed(), []
             self._groups.add(batch, self._places(batch.times).clip(-1), self.oldest)
+        self._groups.drained.clear()
         groups = self.whole, *self._groups.by_name.values()
         pairs = sum(group.symbols.pairs for group in groups if group.symbols)
         tables = [table for g in groups for table in (g.activity, g.symbols) if table]

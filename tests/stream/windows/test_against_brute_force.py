@@ -88,6 +88,19 @@ def test_symbol_counts_and_occluded_pairs(history):
                 assert symbols.patterns.occurrences(pattern, a, [b])[0] == pairs[pattern]
 
 
+@pytest.mark.parametrize("size", [1, 7, LENGTH // 10, 150])
+def test_a_group_keeps_its_order_when_one_batch_replaces_the_whole_window(size):
+    window = window_of(Ring(LENGTH), counting(), ["symbol", "group"])
+    times = list(range(0, 3 * LENGTH, 10))
+    for start in range(0, len(times), size):
+        part = times[start : start + size]
+        symbols = ["ab"[time // 10 % 2] for time in part]
+        window.add(batch_of(part, symbol=symbols, group=["x"] * len(part)))
+        *_, group = window.summaries()
+    pairs = [group.symbols.patterns.occurrences(each, 0, [1])[0] for each in ("ab", "ba")]
+    assert pairs == [LENGTH // 20] * 2
+
+
 def test_presence_patterns_run_from_the_oldest_part_to_the_newest():
     window = window_of(Ring(LENGTH), counting(), ["user"])
     window.add(batch_of([0, 300, 301, 1000, 1019], user=["gone", "early", "early", "late", "late"]))
