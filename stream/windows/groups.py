@@ -71,7 +71,9 @@ class Groups:
             full = len(self.by_name) - (OTHER in self.by_name) >= self._cap
             name = OTHER if full else values.string(each.firsts[i]) or NO_GROUP
             if name not in self.by_name:
-                self.by_name[name] = self.drained.pop(name, None) or self._make()
+                self.by_name[name] = (
+                    self.drained.pop(name) if name in self.drained else self._make()
+                )
                 if overflowed:
                     self.named_in[name] = oldest + int(places.max())
             if full:
