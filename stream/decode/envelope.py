@@ -4,7 +4,7 @@ import numpy as np
 
 from estimators.compiled import loop
 from stream.decode.batch import Chunk
-from stream.decode.text import Bytes, Ints, Text, at
+from stream.decode.text import Bytes, Ints, Text, same_text
 from stream.decode.varint import zigzag
 from stream.errors import UserError
 
@@ -58,8 +58,5 @@ def _find(data: Bytes, firsts: Ints, limits: Ints, wanted: Bytes, starts: Ints, 
         i = zigzag(data, firsts[row], limits[row])[1]
         while i >= 0:
             name, name_end, value, i = _header(data, i, limits[row])
-            same = i >= 0 and name_end - name == len(wanted)
-            for k in range(len(wanted) if same else 0):
-                same = same and at(data, name + k) == wanted[k]
-            if same:
+            if i >= 0 and same_text(data, name, name_end, wanted, 0, len(wanted)):
                 starts[row], ends[row] = value, i

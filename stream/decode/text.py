@@ -97,6 +97,15 @@ def word_at(data: Bytes, i: int) -> np.uint64:
 
 
 @loop
+def same_text(data: Bytes, start: int, end: int, other: Bytes, first: int, last: int) -> bool:
+    """Whether data[start:end] equals other[first:last]."""
+    same = end - start == last - first
+    for k in range(end - start if same else 0):
+        same = same and at(data, start + k) == at(other, first + k)
+    return same
+
+
+@loop
 def is_digit(byte: int) -> bool:
     return 48 <= byte <= 57
 

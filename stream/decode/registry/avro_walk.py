@@ -9,8 +9,8 @@ import numpy as np
 from estimators.compiled import loop
 from stream.decode.outcomes import MAX_DEPTH, Outcome
 from stream.decode.registry import cells as shapes
-from stream.decode.registry.cells import is_label, little_endian, note
-from stream.decode.text import Bytes, Ints, at
+from stream.decode.registry.cells import little_endian, note
+from stream.decode.text import Bytes, Ints, at, same_text
 from stream.decode.varint import zigzag
 
 NULL, BOOLEAN, FLOAT, DOUBLE, STRING, BYTES, DECIMAL = range(7)
@@ -107,7 +107,7 @@ def _walk(
                 if kind == MAP:
                     key, i = _span(data, i, end, PREFIXED)
                     for edge in range(first + 1, first + count if i <= end else 0):
-                        if is_label(data, key, i, labels, edges[edge, 1], edges[edge, 2]):
+                        if same_text(data, key, i, labels, edges[edge, 1], edges[edge, 2]):
                             node = edges[edge, 0]
             kind, first, count = nodes[node, 0], nodes[node, 1], nodes[node, 2]
             field, parent, node = nodes[node, 3], node, -1

@@ -99,14 +99,6 @@ def little_endian(data: Bytes, i: int, size: int) -> int:
 
 
 @loop
-def is_label(data: Bytes, start: int, end: int, labels: Bytes, first: int, last: int) -> bool:
-    same = end - start == last - first
-    for k in range(end - start if same else 0):
-        same = same and at(data, start + k) == at(labels, first + k)
-    return same
-
-
-@loop
 def _room(cells: Ints) -> int:
     room = 0
     for k in range(len(cells)):

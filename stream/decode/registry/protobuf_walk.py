@@ -9,8 +9,8 @@ import numpy as np
 from estimators.compiled import loop
 from stream.decode.outcomes import Outcome
 from stream.decode.registry import cells as shapes
-from stream.decode.registry.cells import is_label, little_endian, note
-from stream.decode.text import Bytes, Ints
+from stream.decode.registry.cells import little_endian, note
+from stream.decode.text import Bytes, Ints, same_text
 from stream.decode.varint import signed, varint
 
 # An edge's columns. TARGET is a field, or the message that a MESSAGE or an ENTRY opens. FIRST and
@@ -66,7 +66,7 @@ def _has_key(data: Bytes, i: int, end: int, labels: Bytes, first: int, last: int
     while i < end:
         tag, start, i = _field(data, i, end)
         if tag == 8 + PREFIXED and i <= end:
-            same = is_label(data, start, i, labels, first, last)
+            same = same_text(data, start, i, labels, first, last)
     return same
 
 
