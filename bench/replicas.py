@@ -7,7 +7,7 @@ from statistics import median
 
 import numpy as np
 
-from bench.speed.events import events, json_line
+from bench.speed.events import FIELDS, events, json_line
 from bench.speed.ratios import cpu_of
 from stream.replicas.exchange import sample_size
 from stream.replicas.messages import Assembler, messages_of
@@ -17,8 +17,6 @@ from tests.rig.broker import start_broker
 from tests.rig.columns import chunk_of, stream
 from tests.rig.service import Service, until
 from tests.rig.shares import NOW, holdings_of, pieces_of, shares_of
-
-FIELDS = "--user=user", "--symbol=action", "--time=ts", "--from-beginning"
 
 
 def cpu_for(broker, replicas, records, partitions, seconds):

@@ -6,6 +6,7 @@ import numpy as np
 
 from stream.simulation.crowd import ACTIONS, Crowd
 
+FIELDS = "--user=user", "--symbol=action", "--time=ts", "--from-beginning"
 TEMPLATE = (
     b'{"ts":%d,"user":"user-%d","action":"%s","region":"eu-west-1",'
     b'"path":"/api/v1/catalog/items/%d","status":200,"latency_ms":%d.5,"ok":true}'

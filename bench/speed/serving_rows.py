@@ -9,13 +9,12 @@ from statistics import median
 import numpy as np
 
 from bench.memory import START, STEP, mebibytes, rows, serving
-from bench.speed.events import json_lines
+from bench.speed.events import FIELDS, json_lines
 from bench.speed.ratios import cpu_of
 from bench.speed.topics import replayed
 from tests.rig.replay_broker import ReplayBroker
 from tests.rig.service import Service, fetch, until
 
-FIELDS = "--user=user", "--symbol=action", "--time=ts", "--from-beginning"
 COUNTER = """
 import collections, sys
 kibibytes = lambda: int(open("/proc/self/statm").read().split()[1]) * 4

@@ -67,11 +67,9 @@ SHAPES = {
 }
 
 
-def shapes(rounds, only=()):
+def shapes(rounds):
     broker, plain = ReplayBroker(), None
     for name, (make, changes) in SHAPES.items():
-        if only and name != "plain" and not any(word in name for word in only):
-            continue
         changes = dict(changes)
         count, topic = changes.pop("count", COUNT), changes.pop("topic", {})
         sets = [[make(i, event) for i, event in enumerate(events(n))] for n in (5000, count)]

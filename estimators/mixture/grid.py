@@ -36,21 +36,13 @@ def to_intensities(means: Floats, slots: int | None) -> Floats:
 
 def count_probabilities(counts: Ints, means: Floats, slots: int | None) -> Floats:
     """P(count | mean), with a row for each count and a column for each mean."""
-    c = counts[:, None].astype(np.float64)
+    c, special = counts[:, None].astype(np.float64), scipy.special
     if slots is None:
-        return np.asarray(
-            np.exp(scipy.special.xlogy(c, means) - means - scipy.special.gammaln(c + 1))
-        )
+        return np.asarray(np.exp(special.xlogy(c, means) - means - special.gammaln(c + 1)))
     possible, c, chance = c <= slots, np.minimum(c, slots), np.minimum(means / slots, 1.0)
-    ways = (
-        scipy.special.gammaln(slots + 1)
-        - scipy.special.gammaln(c + 1)
-        - scipy.special.gammaln(slots - c + 1)
-    )
-    return np.asarray(
-        possible
-        * np.exp(ways + scipy.special.xlogy(c, chance) + scipy.special.xlog1py(slots - c, -chance))
-    )
+    ways = special.gammaln(slots + 1) - special.gammaln(c + 1) - special.gammaln(slots - c + 1)
+    log_p = ways + special.xlogy(c, chance) + special.xlog1py(slots - c, -chance)
+    return np.asarray(possible * np.exp(log_p))
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,6 +17,7 @@ from stream.sources.file_reader import FileReader
 
 # Counting takes about a quarter of the time and has one thread, so more decoders would only wait.
 THREADS = min(os.cpu_count() or 1, 4)
+_AHEAD = 4  # Chunks of each file; more keeps the cores a little busier, and costs memory
 
 Decoded = tuple[Batch, Ints]
 
@@ -26,7 +27,7 @@ class _Lane:
 
     def __init__(self, reader: FileReader, decoder: Decoder, pool: ThreadPoolExecutor) -> None:
         self.decoder, self.records = decoder, 0
-        self._ahead: queue.Queue[tuple[int, Future[Decoded]] | None] = queue.Queue(4)
+        self._ahead: queue.Queue[tuple[int, Future[Decoded]] | None] = queue.Queue(_AHEAD)
         threading.Thread(target=self._read, args=(reader, pool), daemon=True).start()
 
     def take(self) -> tuple[int, Decoded] | None:
