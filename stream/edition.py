@@ -32,8 +32,8 @@ class Now:
     @property
     def not_ready(self) -> list[str]:
         waits = [
-            f"stream {name}: {status.problem or 'reading its backlog'}"
+            f"stream {name}: {status.trouble or 'reading its backlog'}"
             for name, status in self.statuses.items()
-            if status.problem or name not in self.edition.caught_up
+            if not status.connected or name not in self.edition.caught_up
         ]
         return [*self.faults, *waits]

@@ -52,25 +52,32 @@ class Pipeline:
         ]
         self._records = np.zeros(len(Outcome), np.int64)
         self._closings: deque[Closing] = deque(maxlen=(REMEMBERED + 1) * len(self.windows))
-        self._gaps: set[int] = set()  # partitions that lost records and have had none since
-        self._complete_from = NEVER
+        # The partitions that lost records and have had none since, and when each loss was noticed.
+        self._gaps: dict[int, int] = {}
+        self._gaps_closed_at = NEVER
         self._lock = threading.Lock()
 
     @property
     def records(self) -> Records:
         return Records.of(self._records)
 
+    @property
+    def _complete_from(self) -> int:
+        """Lost records are older than their partition's next one, and than the news of the loss."""
+        return max([self._gaps_closed_at, *self._gaps.values()])
+
     def feed(self, chunk: Chunk, now: int, behind: tuple[int, ...] = ()) -> None:
         """`behind` are the partitions that have more to be read."""
-        self._gaps.update(chunk.gaps)
+        self._gaps = self._gaps | dict.fromkeys(chunk.gaps, now)
         self._count(*self.decoder.decode(chunk), now, behind)
 
-    def rest(self, now: int) -> None:
-        """The source is connected and has nothing more for now."""
+    def rest(self, now: int, behind: tuple[int, ...] = ()) -> None:
+        """The source has nothing more for now. Time waits for partitions that are `behind`."""
         self.decoder.require_fields(_ENOUGH_WHEN_CAUGHT_UP)
         if self.timeline.held is not None:
-            self._count(self.timeline.held[:0], np.zeros_like(self._records), now, ())
-        self.advance(self.timeline.quiet_clock(now))
+            self._count(self.timeline.held[:0], np.zeros_like(self._records), now, behind)
+        if not behind:
+            self.advance(self.timeline.quiet_clock(now))
 
     def advance(self, clock: int) -> None:
         with self._lock:
@@ -89,7 +96,7 @@ class Pipeline:
     def snapshot(self, status: Status) -> Snapshot:
         with self._lock:
             summaries = [s for w in self.windows for s in w.summaries(self._complete_from)]
-            if self.timeline.trails(status.behind):
+            if status.partial or self.timeline.trails(status.behind):
                 summaries = [replace(summary, partial=True) for summary in summaries]
             closings = tuple(self._closings)
             self._closings.clear()
@@ -104,7 +111,8 @@ class Pipeline:
             "timeline": self.timeline.state(),
             "windows": windows,
             "gaps": sorted(self._gaps),
-            "complete_from": self._complete_from,
+            "complete_from": self._gaps_closed_at,
+            "gaps_noticed_at": max(self._gaps.values(), default=NEVER),
         }
 
     def restore(self, state: State) -> None:
@@ -113,7 +121,9 @@ class Pipeline:
         self.timeline.restore(state["timeline"])
         for window, saved in zip(self.windows, state["windows"], strict=True):
             window.restore(saved)
-        self._gaps, self._complete_from = set(state["gaps"]), state["complete_from"]
+        noticed_at: int = state.get("gaps_noticed_at", self.windows[0].clock)
+        self._gaps = dict.fromkeys(state["gaps"], noticed_at)
+        self._gaps_closed_at = state["complete_from"]
 
     def _count(self, batch: Batch, rejected: Ints, now: int, behind: tuple[int, ...]) -> None:
         with self._lock:
@@ -122,8 +132,8 @@ class Pipeline:
             self._records += rejected + tally
             for partition in list(self._gaps):
                 if len(times := batch.times[batch.partitions == partition]):
-                    self._complete_from = max(self._complete_from, int(times[0]))
-                    self._gaps.remove(partition)
+                    closed_at = min(self._gaps.pop(partition), int(times[0]))
+                    self._gaps_closed_at = max(self._gaps_closed_at, closed_at)
             for window in self.windows:
                 for period in add_closing(window, batch):
                     if not self.timeline.trails(behind, window.clock):

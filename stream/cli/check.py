@@ -53,7 +53,7 @@ def execute(arguments: argparse.Namespace) -> None:
     if failures:
         raise UserError("; ".join(failures))
     lag = arguments.offline and any(stream.kafka for stream in config.streams)
-    _say(f"Series ceiling: {series:,}" + (", plus 1 for each Kafka partition" if lag else ""))
+    _say(f"Series ceiling: {series:,}" + (", plus 2 for each Kafka partition" if lag else ""))
     _say("The settings are valid." if arguments.offline else "Ready to run.")
 
 

@@ -42,6 +42,9 @@ class Counting(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         ),
     ] = None
     columns: Annotated[str | None, about("the names for CSV that has no header", "A,B,C")] = None
+    proxy: Annotated[
+        tuple[str, ...], about("a public address or range of your own proxies or CDN", "CIDR")
+    ] = ()
     timezone: Annotated[str, about("the zone of times that name none", "ZONE")] = "UTC"
     date_order: Annotated[
         Literal["dmy", "mdy"] | None, about("how to read a date like 01/02/2024", "dmy|mdy")
@@ -193,6 +196,10 @@ class Stream(Counting, frozen=True, kw_only=True):
         for name in (*self.topic, self.consumer_group):
             if name is not None and not re.fullmatch(r"[\w.-]{1,249}", name, re.ASCII):
                 raise ValueError(f'"{name}" is not a valid name; Kafka allows A-Z 0-9 . _ -')
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return (self.file,) if self.file else ()
 
     @property
     def windows(self) -> tuple[Duration, ...]:

@@ -19,6 +19,7 @@ from stream.decode.outcomes import MAX_VALUE_BYTES, Outcome
 from stream.decode.registry.framed_json import FramedJsonFields, without_frames
 from stream.decode.text import Bytes, Ints, Text
 from stream.decode.times import TimeReader
+from stream.decode.users import UserReader
 from stream.errors import UserError
 from stream.state.format import State
 
@@ -42,6 +43,7 @@ class Decoder:
         self._in_envelope = [name for name in names if is_envelope(name)]
         self.format = _open_format(format_name, self._in_value, config) if self._in_value else None
         self._times = TimeReader(config.timezone, config.date_order)
+        self._users = UserReader(config, format_name)
         self._unseen = dict.fromkeys(names, 0)  # field: the records that have lacked it
         self._samples: list[bytes] = []
 
@@ -59,6 +61,7 @@ class Decoder:
 
         texts = {role: values[name] for role, name in self.roles.items()}
         if "user" in texts:
+            texts["user"] = self._users.read(texts["user"])
             _mark(outcomes, kinds[self.roles["user"]] == BOOLEAN, Outcome.NO_USER)
         for role, text in texts.items():
             lengths = text.lengths

@@ -38,7 +38,7 @@ def window_ceilings(config: Stream, roles: Collection[str], budget: Budget) -> l
 
 def stream_series(partitions: int) -> int:
     """Those that belong to no window."""
-    sizes = {"stream": 1, "outcome": len(Outcome), "topic": 1, "partition": partitions}
+    sizes = {"stream": 1, "outcome": len(Outcome), "topic": 1, "partition": partitions, "cause": 1}
     return sum(
         math.prod(sizes[label] for label in metric.labels)
         for metric in CATALOGUE.values()

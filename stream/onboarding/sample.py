@@ -54,6 +54,7 @@ class Sample:
 
 def take_sample(config: Stream, opener: Callable[[Stream], Source]) -> Sample:
     chunks: list[Chunk] = []
+    piped = "-" in config.files  # a pipe starts slowly
     with closing(opener(msgspec.structs.replace(config, from_beginning=True))) as source:
         partitions = _skip_to_recent(source, config.kafka) if config.kafka else 0
         room, size, waited = RECORDS, 0, 0.0
@@ -65,7 +66,7 @@ def take_sample(config: Stream, opener: Callable[[Stream], Source]) -> Sample:
             waited += min(time.monotonic() - began, 5 * _READ_SECONDS)  # a first read compiles
             if problem := source.status.problem:
                 raise UserError(f"cannot read stream {config.name}: {problem}")
-            if source.status.caught_up and (chunks or config.file != "-"):  # a pipe starts slowly
+            if source.status.caught_up and (chunks or not piped):
                 break
         return Sample(source.format, partitions, tuple(chunks))
 

@@ -13,7 +13,7 @@ from stream.pipeline import Pipeline, Snapshot
 from stream.refit.refitter import Refitter
 from stream.refit.rejections import Rejections
 from stream.sources.read_ahead import ReadAhead
-from stream.sources.source import Resumable, Source, Status
+from stream.sources.source import Resumable, Source, Status, log_change
 from stream.state.folder import StateFolder
 from stream.state.format import State
 from stream.state.identity import identity_of
@@ -83,7 +83,7 @@ class Ingest:
         return self._undecoded is None
 
     def step(self) -> bool:
-        """Read once. Returns whether the stream has just caught up, or lost its source."""
+        """Read once. Returns whether the stream has just caught up, or lost or found a source."""
         chunk, self._undecoded = self._undecoded or self._source.read(_READ_SECONDS), None
         status, now = self._source.status, time.time_ns() // 1000
         try:
@@ -93,20 +93,17 @@ class Ingest:
             self._undecoded, status = chunk, replace(status, problem=str(error), caught_up=False)
             time.sleep(_RETRY_SECONDS)
         if status.caught_up:
-            self.pipeline.rest(now)
+            self.pipeline.rest(now, status.behind)
             for message in self.pipeline.decoder.missing_fields(1).values() if chunk else ():
                 log.warning("stream %s: %s", self.name, message)  # too few records to be sure
-        if status.problem and not self.status.problem:
-            log.warning("stream %s: %s", self.name, status.problem)
-        elif self.status.problem and not status.problem:
-            log.info("stream %s: reading again", self.name)
-        before = self.caught_up, bool(self.status.problem)
+        log_change(self.name, self.status, status)
+        before = self.caught_up, bool(self.status.problem), self.status.partial
         done = status.caught_up and self.pipeline.timeline.held is None
         self.caught_up = not status.problem and (self.caught_up or done)
         if not status.problem:
             self._replaying_for -= _REPLAY_SECONDS if done else time.monotonic() - self.beat
         self.status, self.beat = status, time.monotonic()
-        return before != (self.caught_up, bool(status.problem))
+        return before != (self.caught_up, bool(status.problem), status.partial)
 
     def snapshot(self, status: Status) -> Snapshot:
         return self.pipeline.snapshot(status)

@@ -82,10 +82,10 @@ class Lineup:
             for config in service.streams:
                 old = running.get(config.name)
                 if old and old.config == config:
-                    if len(service.streams) == len(running) or config.file == "-":
+                    if len(service.streams) == len(running) or "-" in config.files:
                         runners.append(old)
                         continue
-                elif config.file == "-":
+                elif "-" in config.files:
                     raise UserError("a stream on standard input changes only at a restart")
                 else:
                     self._try_out(config)

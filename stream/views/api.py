@@ -9,12 +9,16 @@ from msgspec.structs import replace
 
 from stream.edition import Now
 from stream.report import Records, Report
+from stream.sources.source import Stall
 from stream.state.saver import Saves
 
 
 class StreamStatus(Struct, frozen=True):
     name: str
-    problem: str | None  # why the source cannot be read now
+    problem: str | None  # why the source, or a part of it, cannot be read now
+    connected: bool  # some of it can be
+    ended: bool
+    stalled: tuple[Stall, ...]
     caught_up: bool
     lag: int | None  # in records; only Kafka tells it
     gaps: int
@@ -47,7 +51,10 @@ def status_of(now: Now) -> ServiceStatus:
     streams = [
         StreamStatus(
             name=name,
-            problem=status.problem,
+            problem=status.trouble,
+            connected=status.connected,
+            ended=status.ended,
+            stalled=status.stalls,
             caught_up=name in edition.caught_up and not status.problem,
             lag=sum(status.lag.values()) if status.lag and not status.problem else None,
             gaps=status.gaps,

@@ -67,6 +67,10 @@ CATALOGUE = {
     "source_lag_records": Metric(
         (*_STREAM, "topic", "partition"), "Records in a Kafka partition that are still to be read."
     ),
+    "source_stalled": Metric(
+        (*_STREAM, "topic", "partition", "cause"),
+        "1 for each Kafka partition that cannot be read as it should be; absent otherwise.",
+    ),
     "source_gaps_total": Metric(_STREAM, "Times that records were gone before they were read."),
     "state_saved_timestamp_seconds": Metric(_STREAM, "When the state was last saved."),
     "state_save_failures_total": Metric(_STREAM, "Saves that failed, as on a full disk."),

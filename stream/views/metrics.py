@@ -18,6 +18,12 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 # A name from the catalogue, the value, and the values of its labels.
 Sample: TypeAlias = tuple[str, float | None, *tuple[str | None, ...]]
 
+# A scrape is often read on a terminal. The mark is itself spelt out, so two values never merge.
+_CONTROL_CHARACTERS = {
+    code: f"␛{code:04x}"
+    for code in (*range(0x20), *range(0x7F, 0xA0), ord("␛"))
+    if chr(code) not in "\t\n"
+}
 _VERSION = version("crowdgauge")
 _PROCESS = CollectorRegistry()
 ProcessCollector(registry=_PROCESS)
@@ -102,10 +108,12 @@ def _process_samples(now: Now) -> Iterator[Sample]:
         for outcome in Outcome:
             yield "records_total", counts.get(outcome.label, 0), stream, outcome.label
     for stream, status in now.statuses.items():
-        yield "source_connected", status.problem is None, stream
+        yield "source_connected", status.connected, stream
         yield "source_gaps_total", status.gaps, stream
         for (topic, partition), lag in status.lag.items() if status.problem is None else ():
             yield "source_lag_records", lag, stream, topic, str(partition)
+        for stall in status.stalls:
+            yield "source_stalled", 1, stream, stall.topic, str(stall.partition), stall.cause
     for stream, saves in now.saves.items():
         yield "state_saved_timestamp_seconds", saves.last_at, stream
         yield "state_save_failures_total", saves.failures, stream
@@ -124,7 +132,8 @@ def _render(samples: Iterable[Sample]) -> bytes:
         if name not in families:
             kind = "counter" if name.endswith("_total") else "gauge"
             families[name] = Metric(PREFIX + name.removesuffix("_total"), declared.help, kind)
-        labels = {k: v for k, v in zip(declared.labels, values, strict=True) if v is not None}
+        pairs = zip(declared.labels, values, strict=True)
+        labels = {k: v.translate(_CONTROL_CHARACTERS) for k, v in pairs if v is not None}
         families[name].add_sample(PREFIX + name, labels, float(value))
 
     class Families(Collector):

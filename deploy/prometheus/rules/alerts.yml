@@ -139,6 +139,21 @@ groups:
           page: *page
           runbook: docs/runbook.md#crowdgaugedisconnected
 
+      # Longer than most transactions, since each of those holds its partitions until it ends.
+      - alert: CrowdgaugePartitionsStalled
+        expr: |
+          count by (stream, topic, cause) (
+            max by (stream, topic, partition, cause) (crowdgauge_source_stalled{job="crowdgauge"}))
+          unless on (stream) crowdgauge_source_connected{job="crowdgauge"} == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.stream }}: {{ $value }} partitions of {{ $labels.topic }} cannot be read
+            ({{ $labels.cause }})
+          page: *page
+          runbook: docs/runbook.md#crowdgaugepartitionsstalled
+
       - alert: CrowdgaugeRecordsLost
         expr: max by (stream) (increase(crowdgauge_source_gaps_total{job="crowdgauge"}[15m])) > 0
         labels: {severity: warning}

@@ -81,6 +81,26 @@ tests:
               page: 'http://a:9750/?stream=shop'
               runbook: docs/runbook.md#crowdgaugedisconnected
 
+  - name: a partition has no leader, as two replicas both say
+    interval: 1m
+    input_series:
+      - series: 'crowdgauge_source_connected{job="crowdgauge", instance="a:9750", stream="shop"}'
+        values: 1x30
+      - series: 'crowdgauge_source_stalled{job="crowdgauge", instance="a:9750", stream="shop", topic="events", partition="2", cause="offline"}'
+        values: _x10 1x20
+      - series: 'crowdgauge_source_stalled{job="crowdgauge", instance="b:9750", stream="shop", topic="events", partition="2", cause="offline"}'
+        values: _x10 1x20
+    alert_rule_test:
+      - {alertname: CrowdgaugePartitionsStalled, eval_time: 13m, exp_alerts: []}
+      - alertname: CrowdgaugePartitionsStalled
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: warning, stream: shop, topic: events, cause: offline}
+            exp_annotations:
+              summary: 'shop: 1 partitions of events cannot be read (offline)'
+              page: 'http://a:9750/?stream=shop'
+              runbook: docs/runbook.md#crowdgaugepartitionsstalled
+
   - name: records expire unread
     interval: 1m
     input_series:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from stream.edition import Edition, Now
 from stream.report import ActivityReport
-from stream.sources.source import Status
+from stream.sources.source import Stall, Status
 from stream.state.saver import Saves
 from stream.views.catalogue import CATALOGUE, PREFIX
 from stream.views.metrics import render_reports, render_scrape
@@ -28,7 +28,8 @@ def scrape(*reports):
         made_at=1.7e9,
         seconds=0.25,
     )
-    status = Status(caught_up=True, lag={("events", 0): 7})
+    stalls = (Stall("events", 1, "offline", "it has no leader"),)
+    status = Status(caught_up=True, lag={("events", 0): 7}, stalls=stalls)
     return render_scrape(Now(edition, {"shop": status}, (), {"shop": Saves(1.7e9, 1)})).decode()
 
 
@@ -49,6 +50,13 @@ def test_the_golden_scrape():
 
 def test_no_user_id_is_in_a_scrape():
     assert "user-" not in scrape(REPORT)
+
+
+def test_control_characters_are_spelt_out_and_no_two_labels_merge():
+    groups = ["\x1b[2J", "␛001b[2J", "\r\x00\x9b"]
+    text = scrape(*(replace(REPORT, group=group) for group in groups))
+    assert not re.search(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", text)
+    assert len(set(re.findall(r'group="([^"]*)"', text))) == len(groups)
 
 
 def test_a_withdrawn_report_has_no_series():

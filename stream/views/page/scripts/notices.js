@@ -7,6 +7,8 @@ const STATES = {
   saved: ["plain", "Saved report"],
   live: ["good", "Live"],
   starting: ["warn", "Catching up"],
+  stalled: ["warn", "Partly unread"],
+  ended: ["warn", "Input ended"],
   withdrawn: ["bad", "No estimates"],
   unreachable: ["bad", "Not updating"],
 };
@@ -14,7 +16,8 @@ const STATES = {
 function stateOf({ feed, source, failure }) {
   if (failure) return "unreachable";
   if (!feed.status) return "saved";
-  if (feed.status.faults.length || source?.problem) return "withdrawn";
+  if (feed.status.faults.length) return "withdrawn";
+  if (source?.problem) return source.ended ? "ended" : source.connected ? "stalled" : "withdrawn";
   return (source?.caught_up ?? feed.status.ready) ? "live" : "starting";
 }
 
@@ -41,6 +44,8 @@ function trouble(state, { feed, source }) {
     const causes = present([feed.status.faults, source?.problem]).join("; ");
     return notice("bad", "Estimates are withdrawn.", `Cause: ${causes}. They return when that clears.`);
   }
+  if (state === "stalled") return notice("warn", "Part of the source cannot be read.", `${visible(source.problem)}.`);
+  if (state === "ended") return notice("warn", "The input has ended.", "No more events will come.");
   return state === "starting" && notice("warn", "Catching up.", "The backlog is still being read, so figures may be low or old.");
 }
 

@@ -1,8 +1,9 @@
 "use strict";
 // The pipeline's health: the source, the refits, and what became of each record.
 
-function connection({ problem, caught_up }) {
-  if (problem) return fact("Source", "Not readable", "bad");
+function connection({ problem, connected, ended, caught_up }) {
+  if (ended) return fact("Source", "Ended", "warn");
+  if (problem) return connected ? fact("Source", "Partly readable", "warn") : fact("Source", "Not readable", "bad");
   return caught_up ? fact("Source", "Connected", "good") : fact("Source", "Catching up", "warn");
 }
 
