@@ -23,6 +23,9 @@ class Chunk:
     gaps: tuple[int, ...] = ()  # partitions whose records before these were gone
     keys: Text | None = None
     headers: Text | None = None  # all of a record's, as Kafka encodes them
+    # The lines were in a followed file before it was opened, so `times` is when the file was last
+    # written, and not when each of them was.
+    backlog: bool = False
 
 
 @dataclass(frozen=True, slots=True)

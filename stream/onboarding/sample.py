@@ -68,7 +68,7 @@ def take_sample(config: Stream, opener: Callable[[Stream], Source]) -> Sample:
                 raise UserError(f"cannot read stream {config.name}: {problem}")
             if source.status.caught_up and (chunks or not piped):
                 break
-        return Sample(source.format, partitions, tuple(chunks))
+        return Sample(source.format or "json", partitions, tuple(chunks))
 
 
 def copy_of(chunk: Chunk, rows: Rows) -> Chunk:

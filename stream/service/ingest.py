@@ -35,7 +35,7 @@ class Ingest:
     def __init__(self, config: Stream, source: Source, budget: Budget | None = None) -> None:
         self.name, self.config = config.name, config
         self._source = ReadAhead(source) if isinstance(source, Resumable) else source
-        self.pipeline = Pipeline(config, source.format, budget)
+        self.pipeline = Pipeline(config, source.format or "json", budget)
         self.refitter = Refitter(config.name, config)
         self.saver: Saver | None = None
         self.rejections = Rejections(config.name, self.pipeline.records)
@@ -52,7 +52,7 @@ class Ingest:
 
     @property
     def identity(self) -> State:
-        return identity_of(self.config, self._source.format)
+        return identity_of(self.config, self._source.format or "json")
 
     def keep_state(self, folder: StateFolder, period: float, restored: bool = False) -> None:
         """Go on from the folder's checkpoint, if it has a usable one, and save to it from now."""

@@ -19,9 +19,17 @@ class ReadAhead:
     """Its status and position are as of the last Chunk handed over, not of the one ahead."""
 
     def __init__(self, source: Resumable) -> None:
-        self._source, self.format = source, source.format
+        self._source = source
         self._thread = ThreadPoolExecutor(1, "read ahead")
         self._ahead: tuple[_Read, Future[_Read]] | None = None
+
+    @property
+    def format(self) -> str | None:
+        return self._source.format
+
+    @format.setter
+    def format(self, name: str) -> None:
+        self._source.format = name
 
     @property
     def status(self) -> Status:

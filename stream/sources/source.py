@@ -73,7 +73,9 @@ def describe_stalls(stalls: Iterable[Stall]) -> str:
 
 
 class Source(Protocol):
-    format: str
+    @property
+    def format(self) -> str | None:
+        """The records' format. It is None, and no Chunk is read, until some content settles it."""
 
     @property
     def status(self) -> Status: ...
@@ -86,6 +88,13 @@ class Source(Protocol):
 
 @runtime_checkable
 class Resumable(Source, Protocol):
+    @property
+    def format(self) -> str | None:
+        """While it is None, it may be set to a checkpoint's format before `resume`."""
+
+    @format.setter
+    def format(self, name: str) -> None: ...
+
     def position(self) -> State:
         """Just after the last Chunk handed over."""
 
