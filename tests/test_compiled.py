@@ -1,26 +1,121 @@
-"""The cache of compiled kernels, across processes."""
+"""The cache of compiled kernels, and the parts of numba that are not public."""
 
+import ast
+import os
+import resource
 import subprocess
 import sys
+import tomllib
+from importlib.metadata import version
+from pathlib import Path
 
-HEAD = "from estimators.compiled import loop\n"
-OUTER = """
-from inner import OFFSET, scaled
+import numpy as np
+import pytest
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from estimators.compiled import loop
+
+ROOT = Path(__file__).parents[1]
+HEAD = "import numpy as np\nfrom estimators.compiled import loop\n"
+# Each kernel differs from the one before an upgrade only by something in another file.
+KERNELS = """
+import constants
+from constants import OFFSET, TABLE
+from inner import scaled
 @loop
-def outer(x):
-    return scaled(x) + OFFSET
+def by_kernel(x):
+    return scaled(x)
+@loop
+def by_number(x):
+    return x + OFFSET
+@loop
+def by_array(x):
+    return TABLE[x]
+@loop
+def by_attribute(x):
+    return x + constants.OFFSET
+ALL = by_kernel, by_number, by_array, by_attribute
 """
-RUN = "from outer import outer; print(outer(1), len(outer.stats.cache_hits))"
+RUN = """
+from kernels import ALL
+print(*(each(1) for each in ALL), sum(len(each.stats.cache_hits) for each in ALL))
+"""
+
+
+def install(folder, n):
+    (folder / "constants.py").write_text(f"{HEAD}OFFSET = {n}\nTABLE = np.array([0, {n}])\n")
+    (folder / "inner.py").write_text(f"{HEAD}@loop\ndef scaled(x):\n    return {n} * x\n")
+    (folder / "kernels.py").write_text(HEAD + KERNELS)
+
+
+def run(folder, limit=None, **environment):
+    """Return what the four kernels give, and how many of them came from the cache."""
+    environment = {**os.environ, "NUMBA_CACHE_DIR": "", **environment}
+    command = [sys.executable, "-B", "-c", RUN]
+    out = subprocess.check_output(command, cwd=folder, env=environment, preexec_fn=limit)
+    *results, cached = map(int, out.split())
+    return results, cached
 
 
 def test_a_kernel_is_kept_until_something_that_it_uses_changes(tmp_path):
-    def run(factor, offset):
-        scaled = f"@loop\ndef scaled(x):\n    return {factor} * x\n"
-        (tmp_path / "constants.py").write_text(f"OFFSET = {offset}\n")
-        (tmp_path / "inner.py").write_text(f"{HEAD}from constants import OFFSET\n{scaled}")
-        command = [sys.executable, "-B", "-c", RUN]
-        return subprocess.check_output(command, cwd=tmp_path, text=True).split()
+    install(tmp_path, 2)
+    assert [run(tmp_path), run(tmp_path)] == [([2, 3, 2, 3], 0), ([2, 3, 2, 3], 4)]
+    install(tmp_path, 5)
+    assert run(tmp_path) == ([5, 6, 5, 6], 0)
 
-    (tmp_path / "outer.py").write_text(HEAD + OUTER)
-    assert [run(2, 10), run(2, 10)] == [["12", "0"], ["12", "1"]]
-    assert [run(3, 10), run(3, 20)] == [["13", "0"], ["23", "0"]]
+
+def test_a_damaged_cache_is_replaced(tmp_path):
+    install(tmp_path, 2)
+    run(tmp_path)
+    for index in tmp_path.glob("__pycache__/*.nbi"):
+        index.write_bytes(index.read_bytes()[:20])
+    assert [run(tmp_path), run(tmp_path)] == [([2, 3, 2, 3], 0), ([2, 3, 2, 3], 4)]
+
+
+def test_kernels_run_on_a_full_disk(tmp_path):
+    install(tmp_path, 2)
+    assert run(tmp_path, lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0)))[0] == [
+        2,
+        3,
+        2,
+        3,
+    ]
+    assert not list(tmp_path.glob("__pycache__/*.nbc"))
+
+
+def test_kernels_run_with_no_folder_to_write_to(tmp_path):
+    install(tmp_path, 2)
+    blocked = tmp_path / "__pycache__"
+    blocked.touch()
+    assert run(tmp_path, HOME=str(blocked), XDG_CACHE_HOME=str(blocked))[0] == [2, 3, 2, 3]
+    assert not list(tmp_path.rglob("*.nbc"))
+
+
+def test_a_loop_has_no_reference_counting():
+    """If numba ignored the private option, every scanner would be five times slower in silence."""
+    with pytest.raises(Exception, match="NRT"):
+        loop(lambda size: np.empty(size))(1)
+
+
+@pytest.mark.parametrize("library", ["numba", "llvmlite"])
+def test_only_the_minor_version_under_test_can_be_installed(library):
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    (allowed,) = (each.specifier for each in map(Requirement, listed) if each.name == library)
+    tested = Version(version(library))
+    assert tested in allowed
+    assert f"{tested.major}.{tested.minor + 1}" not in allowed
+    assert f"{tested.major}.{tested.minor - 1}.99" not in allowed
+
+
+def test_no_other_file_imports_a_private_part_of_numba():
+    public = {"numba.types", "numba.extending.intrinsic", "llvmlite.ir"}
+    users = set()
+    for path in [*ROOT.glob("estimators/**/*.py"), *ROOT.glob("stream/**/*.py")]:
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                names = {prefix + alias.name for alias in node.names} - public
+                if any(name.startswith(("numba", "llvmlite")) for name in names):
+                    users.add(path.relative_to(ROOT).as_posix())
+    assert users == {"estimators/compiled.py"}

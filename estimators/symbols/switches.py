@@ -7,9 +7,8 @@ so one addition finds all the "yx" of a word.
 """
 
 import numpy as np
-from numba.cpython.unsafe.numbers import leading_zeros
 
-from estimators.compiled import kernel, loop
+from estimators.compiled import kernel, leading_zeros, loop
 from estimators.profile import Ints
 from estimators.symbols.tally import Column, Tally
 

@@ -4,11 +4,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, types
-from numba.cpython.unsafe.numbers import trailing_zeros
+from numba import types
 from numba.extending import intrinsic
 
-from estimators.compiled import loop
+from estimators.compiled import array_memory, loop, trailing_zeros
 from stream.decode.text import Bytes
 
 # The bytes to find, and a bound: those under it when read as signed, so all non-ASCII, match too.
@@ -46,11 +45,10 @@ def _matches(_: Any, data: Any, i: Any, wanted: Any, under: Any) -> Any:
     """Bit k says whether data[i + k] matches. Past the buffer's end the bytes read as zero."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        block = _block(
-            builder, context.make_array(data)(context, builder, arguments[0]), arguments[1]
-        )
+        block = _block(builder, *array_memory(context, builder, data, arguments[0]), arguments[1])
         found = builder.icmp_signed("<", block, _repeated(builder, arguments[3]))
-        for byte in cgutils.unpack_tuple(builder, arguments[2]):
+        for k in range(len(wanted)):
+            byte = builder.extract_value(arguments[2], k)
             found = builder.or_(found, builder.icmp_signed("==", block, _repeated(builder, byte)))
         return builder.bitcast(found, ir.IntType(_BLOCK))
 
@@ -60,14 +58,19 @@ def _matches(_: Any, data: Any, i: Any, wanted: Any, under: Any) -> Any:
 _VECTOR = ir.VectorType(ir.IntType(8), _BLOCK)
 
 
-def _block(builder: Any, array: Any, i: Any) -> Any:
+def _block(builder: Any, buffer: Any, size: Any, i: Any) -> Any:
     """The last block of a buffer is copied first, so that nothing is read beyond it."""
-    first, left = builder.gep(array.data, [i]), builder.sub(array.nitems, i)
-    before, copy = builder.block, cgutils.alloca_once(builder, _VECTOR)
-    whole = builder.bitcast(first, copy.type)
+    first, left = builder.gep(buffer, [i]), builder.sub(size, i)
+    with builder.goto_entry_block():
+        copy = builder.alloca(_VECTOR)
+    before, whole = builder.block, builder.bitcast(first, copy.type)
     with builder.if_then(builder.icmp_signed("<", left, left.type(_BLOCK)), likely=False):
         builder.store(_VECTOR(None), copy)
-        cgutils.raw_memcpy(builder, copy, first, left, 1)
+        memcpy = builder.module.declare_intrinsic(
+            "llvm.memcpy", [first.type, first.type, left.type]
+        )
+        volatile = ir.IntType(1)(False)
+        builder.call(memcpy, [builder.bitcast(copy, first.type), first, left, volatile])
         copied = builder.block
     source = builder.phi(copy.type)
     source.add_incoming(whole, before)
