@@ -20,6 +20,7 @@ from stream.onboarding.ceiling import process_series, stream_series, window_ceil
 from stream.onboarding.sample import take_sample
 from stream.onboarding.trial import Trial, try_sample
 from stream.printable import printable
+from stream.service.access import configured_token
 from stream.service.server import Server
 from stream.sources.file_reader import format_of
 from stream.windows.budget import Budget
@@ -59,6 +60,7 @@ def execute(arguments: argparse.Namespace) -> None:
 
 def _check_process(config: Service) -> None:
     """On any free port and without the folder's lock, since the service may be running."""
+    configured_token(config)
     any_port = Address(f"{config.listen.rpartition(':')[0]}:0")
     Server(replace(config, listen=any_port)).server_close()
     if config.state_dir:

@@ -13,7 +13,9 @@ from stream.config.load import from_file, from_flags
 from stream.config.model import Counting, Service, Serving, Stream
 from stream.decode.decoder import Decoder
 from stream.errors import UserError
+from stream.service.access import Access, configured_token
 from stream.service.lineup import Lineup, Opener
+from stream.service.own_token import OwnToken
 from stream.service.server import Server
 from stream.sources.followed_file import FollowedFile
 from stream.sources.source import Source
@@ -61,6 +63,7 @@ def open_source(config: Stream) -> Source:
 
 def serve(config: Service, opener: Opener, load: Callable[[], Service] | None = None) -> None:
     """Until SIGINT or SIGTERM. On SIGHUP, `load` gives the config to change to."""
+    token = configured_token(config)
     with ExitStack() as undo, Server(config) as server, closing(Lineup(config, opener)) as lineup:
         monitor, hangups = lineup.monitor, queue.SimpleQueue[int]()
 
@@ -75,9 +78,14 @@ def serve(config: Service, opener: Opener, load: Callable[[], Service] | None = 
         on(signal.SIGTERM, monitor.stop.set)
         if load:
             on(signal.SIGHUP, lambda: hangups.put(signal.SIGHUP))
-        server.start(monitor.now)
+        if token:
+            access, page = Access(token, guards_everything=True), f"Status page  {server.url}/"
+        else:
+            own = undo.enter_context(closing(OwnToken(config.state_dir)))
+            access, page = Access(own.value, guards_everything=False), own.directions(server.url)
+        server.start(monitor.now, access)
         print(
-            f"Status page  {server.url}/\n"
+            f"{page}\n"
             f"Metrics      {server.url}/metrics\n"
             f"JSON         {server.url}/api/v1/estimates",
             flush=True,
@@ -85,4 +93,5 @@ def serve(config: Service, opener: Opener, load: Callable[[], Service] | None = 
         monitor.start("reload", reload_forever)
         monitor.run()
         if monitor.left_running:
+            undo.close()
             os._exit(0)  # it is deep in a fit or a compile, and must not hold up a shutdown

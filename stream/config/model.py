@@ -227,7 +227,7 @@ class Serving(Resources, frozen=True, kw_only=True):
         int, about("processes that share the consumer group's work here", "N", ge=1, le=256)
     ] = 1
     token_file: Annotated[
-        str | None, about("require this token of HTTP clients; or set CROWDGAUGE_TOKEN", "PATH")
+        str | None, about("require this token of all HTTP clients; or set CROWDGAUGE_TOKEN", "PATH")
     ] = None
     tls_cert: Annotated[str | None, about("serve HTTPS with this PEM certificate", "PATH")] = None
     tls_key: Annotated[str | None, about("the certificate's key, if in its own file", "PATH")] = (

@@ -44,15 +44,14 @@ class Server(socketserver.ThreadingTCPServer):
                 f"cannot listen on {listen}: {error.strerror}; choose another address with --listen"
             ) from None
         host, port = self.socket.getsockname()[:2]
-        self.access = Access(config, host)
         self.url = (
             f"{'https' if self._tls else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
         )
         self._asked: dict[socket.socket, bool] = {}  # oldest first: whether its request is in
         self._lock = threading.Lock()
 
-    def start(self, now: Callable[[], Now]) -> None:
-        self.now = now
+    def start(self, now: Callable[[], Now], access: Access) -> None:
+        self.now, self.access = now, access
         for _ in range(_SPARE_THREADS):
             self._add_thread()
 
@@ -129,7 +128,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         access, path = self.server.access, self.path.partition("?")[0]
         if access.admits(path, self.headers):
-            reply = answer(self.path, self.server.now(), access.shows_ids(self.headers))
+            reply = answer(self.path, self.server.now(), access.is_held_by(self.headers))
         else:
             reply = Reply(HTTPStatus.UNAUTHORIZED, b"a token is needed\n", headers=_CHALLENGE)
         self.send_response(reply.status)
@@ -137,6 +136,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Length", str(len(reply.body)))
         self.send_header("Cache-Control", "no-store")
         self.send_header("X-Content-Type-Options", "nosniff")
+        self.send_header("Referrer-Policy", "no-referrer")
         for name, value in reply.headers:
             self.send_header(name, value)
         self.end_headers()

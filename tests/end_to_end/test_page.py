@@ -299,10 +299,29 @@ def test_a_service_with_a_token_updates_live_until_it_is_gone(browser, tmp_path)
     assert "out of date" in browser.wait_for("#notices", "cannot be reached")
 
 
+def test_the_link_shows_ids_from_then_on_and_leaves_the_address(browser, tmp_path):
+    (tmp_path / "events.jsonl").write_text(lines([{"user": "ann"}]))
+    with Service("run", "--file", tmp_path / "events.jsonl", "--user", "user") as service:
+        browser.open(f"{service.url}/#token=from-an-earlier-run")
+        assert "ann" not in browser.wait_for("#heavy", "add #token=")
+        browser.driver.get(f"{service.url}/?window=1h#token={service.token}")
+        browser.wait_for("#heavy", "ann")
+        assert browser.driver.current_url == f"{service.url}/?window=1h"
+        browser.open(f"{service.url}/#heavy")  # as from an alert
+        browser.wait_for("#heavy", "ann")
+        browser.run("localStorage.clear()")
+        browser.wait_for("#heavy", "ids are withheld")
+        browser.driver.get(f"{service.url}/#heavy#token={service.token}")
+        browser.wait_for("#heavy", "ann")
+        assert browser.driver.current_url == f"{service.url}/#heavy"
+        assert_sound(browser)
+
+
 def test_the_demo_opens_on_its_story(browser):
     with Service("demo", refit="1s") as service:
-        browser.open(service.url)
+        browser.open(f"{service.url}/#token={service.token}")
         browser.wait_for("#audience", "truth")
+        assert browser.text("#heavy .name").startswith("user-")
         assert "A steady crowd" in browser.text("#story")
         status = json.loads(service.get("/api/v1/status")[1])
         assert status["streams"][0]["records"]["counted"] > 15_000

@@ -43,14 +43,19 @@ def fetch(url, headers=None):
 
 
 class Service:
+    """Its requests hold the token that the service made, if it made one. `fetch` sends none."""
+
     def __init__(self, *arguments, listen="127.0.0.1:0", refit="100ms", **popen):
         self._log = tempfile.NamedTemporaryFile("a+")  # noqa: SIM115
-        command = [COMMAND, *map(str, arguments), "--listen", listen, "--refit", refit]
+        command = [COMMAND, *map(str, arguments)]
+        for flag, value in (("--listen", listen), ("--refit", refit)):
+            command += [flag, value] * (flag not in command)
         self.process = subprocess.Popen(command, stdout=self._log, stderr=self._log, **popen)
 
     def __enter__(self):
         try:
             self.url = until(lambda: self._alive() and re.search(r"(http\S+)/metrics", self.log))[1]
+            self.token = self._token_file and self._token_file.read_text().strip()
         except BaseException:
             self.kill()
             raise
@@ -66,10 +71,13 @@ class Service:
     def kill(self):
         self.process.kill()
         self.process.wait()
+        if self._token_file and self._token_file.name != "token":  # a temporary one
+            self._token_file.unlink(missing_ok=True)
 
     def get(self, path, headers=None):
         self._alive()
-        return fetch(self.url + path, headers)
+        own = {"Authorization": f"Bearer {self.token}"} if self.token else {}
+        return fetch(self.url + path, own | (headers or {}))
 
     def reports(self):
         return json.loads(self.get("/api/v1/estimates")[1])["reports"]
@@ -90,6 +98,11 @@ class Service:
             for sample in family.samples
             if sample.name == f"crowdgauge_{name}" and labels.items() <= sample.labels.items()
         ]
+
+    @property
+    def _token_file(self):
+        named = re.search(r"need the token in (.+)", self.log)
+        return named and Path(named[1])
 
     def _alive(self):
         assert self.process.poll() is None, self.log

@@ -1,6 +1,10 @@
 "use strict";
 // The busiest users, and which of them are heavy rather than lucky.
 
+const HOW_TO_SEE_IDS =
+  "Open the link that the service showed on its terminal when it last started. If it named a token file instead, " +
+  "add #token= and that file's contents to the end of this page's address.";
+
 /** Past the threshold, but not flagged because they were there for too little of the window. */
 const isBursting = (user) => user.sustained === false && user.heavy_probability > 0.5 && !user.exempt;
 
@@ -47,7 +51,7 @@ function showHeavy({ report, captions, truth }) {
   section("#heavy", [
     title("Heavy users", thresholdLine(activity)),
     top.some(({ user }) => user === null) &&
-      notice("plain", "User ids are withheld.", "They are shown to a browser on the service's own machine, or to any with its token (--token-file)."),
+      notice("plain", "User ids are withheld.", HOW_TO_SEE_IDS),
     table(columns, top, ({ flagged }) => (flagged ? "bad" : "")),
     activity.heavy_rate != null && note(captions.heavy, top.some(isBursting) && " A short burst is never flagged."),
   ]);

@@ -6,7 +6,7 @@ const PATIENCE_MS = 8000;
 const PARTS = [showStory, showHeadlines, showDiscovery, showDistribution, showHeavy, showSymbols, showPipeline];
 
 const saved = JSON.parse(find("#saved").textContent);
-const latest = { feed: saved, failure: null, request: 0, timer: 0, anchored: false };
+const latest = { feed: saved, failure: null, request: 0, timer: 0, anchored: false, token: "" };
 
 function render() {
   const { feed, failure } = latest;
@@ -29,12 +29,29 @@ function render() {
   }
 }
 
+/** The token from the service's link, which is taken out of the address and kept for later visits. */
+function token() {
+  const linked = location.hash.match(/#token=([^#]+)$/);
+  if (linked) {
+    latest.token = linked[1];
+    history.replaceState(null, "", location.href.slice(0, -linked[0].length));
+  }
+  try {
+    const key = `crowdgauge token ${location.pathname}`;
+    if (linked) localStorage.setItem(key, latest.token);
+    return localStorage.getItem(key) ?? latest.token;
+  } catch {
+    return latest.token; // the browser allows no storage, so it lasts as long as this page
+  }
+}
+
 async function fetchFeed() {
   // Not from location.href: fetch refuses an address that has a password in it.
   const url = new URL("page.json", location.origin + location.pathname);
   url.searchParams.set("group", asked("group") ?? "");
   try {
-    const reply = await fetch(url, { signal: AbortSignal.timeout(PATIENCE_MS) });
+    const headers = { "X-Crowdgauge-Token": token() };
+    const reply = await fetch(url, { headers, signal: AbortSignal.timeout(PATIENCE_MS) });
     if (!reply.ok) return { failure: `The service answers with HTTP ${reply.status}` };
     return { feed: await reply.json(), failure: null };
   } catch {
