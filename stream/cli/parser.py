@@ -29,7 +29,29 @@ _EXAMPLES = (
 )
 
 
+class _StoreOnce(argparse.Action):
+    """It takes the place of argparse's usual action, under which the last value silently wins."""
+
+    _given = False
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        values: Any,
+        option_string: str | None = None,
+    ) -> None:
+        if self._given:
+            parser.error(f"{option_string} takes one value, but is given twice")
+        self._given = True
+        setattr(namespace, self.dest, values)
+
+
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.register("action", None, _StoreOnce)
+
     def error(self, message: str) -> NoReturn:
         raise UserError(f"{message} (see `{self.prog} --help`)")
 
@@ -48,6 +70,8 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     if unknown:
         command, word = commands[arguments.command], unknown[0].partition("=")[0]
         near = difflib.get_close_matches(word, command._option_string_actions, 1, 0.75)
+        if getattr(arguments, "file", None) and not word.startswith("-"):
+            near = ["a --file for each path, or quotes around a glob"]
         command.error(f"unrecognized arguments: {word}" + "".join(f"; try {n}" for n in near))
     return arguments
 

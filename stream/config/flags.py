@@ -39,6 +39,9 @@ def given(arguments: argparse.Namespace, model: type[msgspec.Struct]) -> dict[st
         if known[name].is_mapping:
             if not all("=" in pair for pair in pairs):
                 raise UserError(f"{flag_of(name)} needs KEY=VALUE: {known[name].meta.description}")
+            keys = [pair.partition("=")[0] for pair in pairs]
+            for key in (key for key in keys if keys.count(key) > 1):
+                raise UserError(f"{flag_of(name)} sets {key} twice; keep one")
             settings[name] = dict(pair.split("=", 1) for pair in pairs)
     return settings
 

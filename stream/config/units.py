@@ -6,6 +6,7 @@ SECOND = 1_000_000  # every time and span inside the service is in microseconds
 LEAST_MEMORY = 400 * 2**20
 
 _NUMBER = r"\d+(?:\.\d+)?"
+_DECIMAL = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _SPAN = re.compile(rf"({_NUMBER})(ms|[smhdw])")
 _LONGEST = 3650 * 86400
@@ -56,18 +57,21 @@ class Address(Spelled):
 
 
 class Filter(Spelled):
-    """A field, one of Prometheus's four label matchers, and a value."""
+    """A field, then one of Prometheus's four label matchers and a value, or a comparison."""
 
     def __init__(self, text: str) -> None:
-        match = re.fullmatch(r"([^=!~]+?)\s*(=~|!~|!=|==?)\s*(.*)", text, re.DOTALL)
-        if not match:
+        match = re.fullmatch(r"([^=!~<>]+?)\s*(=~|!~|!=|==?|[<>]=?)\s*(.*)", text, re.DOTALL)
+        if not match or re.fullmatch(rf"=[<>]\s*-?{_NUMBER}", match[2] + match[3]):
             raise ValueError(
-                f'"{text}" is not a filter; write FIELD=VALUE, FIELD!=VALUE, FIELD=~REGEX '
-                "or FIELD!~REGEX"
+                f'"{text}" is not a filter; write FIELD=VALUE, FIELD!=VALUE, FIELD=~REGEX, '
+                "FIELD!~REGEX, or FIELD>=NUMBER with one of >, >=, < and <="
             )
         self.field: str = match[1].strip()
+        self.comparison: str | None = match[2] if match[2][0] in "<>" else None
         self.negated = match[2].startswith("!")
         self.value: str = re.sub(r'^"(.*)"$', r"\1", match[3])
+        if self.comparison and not re.fullmatch(_DECIMAL, self.value.strip(), re.ASCII):
+            raise ValueError(f'"{text}" needs a number after {self.comparison}, like 500 or 0.25')
         try:
             self.regex = re.compile(self.value) if match[2].endswith("~") else None
         except re.error as error:

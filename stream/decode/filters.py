@@ -5,10 +5,18 @@ from numpy.typing import NDArray
 
 from stream.config.units import Filter
 from stream.decode.distinct import distinct
+from stream.decode.numbers import numbers_in
 from stream.decode.text import Text, key_of
+
+# A value that is no number is NaN, which passes none of them.
+_COMPARISONS = {">": np.greater, ">=": np.greater_equal, "<": np.less, "<=": np.less_equal}
 
 
 def keeps(rule: Filter, values: Text) -> NDArray[np.bool_]:
+    if rule.comparison:
+        bound = numbers_in(Text.of([rule.value.encode()]))
+        passes: NDArray[np.bool_] = _COMPARISONS[rule.comparison](numbers_in(values), bound)
+        return passes
     keys = values.keys()
     if rule.regex is None:
         matches: NDArray[np.bool_] = keys == key_of(rule.value)

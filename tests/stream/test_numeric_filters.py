@@ -1,0 +1,28 @@
+import json
+
+import pytest
+
+NUMBERS = [-1.5, 0, 0.3, "0.30", "3e-1", ".5", 99, 499.999, 500, "500", " +500.0 ", 503, "1E3"]
+OTHERS = ["-", "", "500ms", "5e", "1.2.3", "nan", "0x200", None, True, [600]]
+
+
+@pytest.mark.parametrize("bound", ["500", "0.3", "-1", "1e3"])
+@pytest.mark.parametrize(
+    ("sign", "passes"),
+    [(">", float.__gt__), (">=", float.__ge__), ("<", float.__lt__), ("<=", float.__le__)],
+)
+def test_numbers_are_compared_as_numbers_and_nothing_else_passes(analyze, sign, passes, bound):
+    records = [{"n": value, "row": f"r{i}"} for i, value in enumerate(NUMBERS + OTHERS)]
+    content = "".join(json.dumps(each) + "\n" for each in [*records, {"row": "absent"}])
+    (report,) = analyze(content, "--symbol", "row", "--filter", f"n {sign} {bound}")
+    kept = {f"r{i}" for i, value in enumerate(NUMBERS) if passes(float(value), float(bound))}
+    assert set(report["symbols"]["counts"]) == kept
+    assert report["records"]["filtered"] == len(records) + 1 - len(kept)
+
+
+def test_two_rules_make_a_range_of_an_access_logs_status(analyze):
+    line = '203.0.113.9 - - [01/Mar/2024:12:00:00 +0000] "GET / HTTP/1.1" {} 5 "-" "x"\n'
+    content = "".join(map(line.format, (200, 399, 400, 404, 500)))
+    rules = "--filter", "status>=400", "--filter", "status<500"
+    (report,) = analyze(content, "--symbol", "status", *rules, name="access.log")
+    assert report["symbols"]["counts"] == {"400": 1, "404": 1}
