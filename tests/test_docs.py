@@ -80,8 +80,8 @@ def localized(words, broker):
     words = without(words, "--listen", "--refit", "--kafka", "--topic", "--kafka-option", "--file")
     for path in settings.get("files", ()):
         words[words.index(path)] = made_up_file(path, config)
-    if "file" in settings:
-        words += ["--file", made_up_file(arguments.file, config)]
+    for path in settings.get("file", ()):
+        words += ["--file", made_up_file(path, config)]
     if "kafka" in settings or settings.get("config"):
         topic = broker.topic()
         broker.produce(topic, records(config, config.format))

@@ -22,7 +22,7 @@ from stream.onboarding.trial import Trial, try_sample
 from stream.printable import printable
 from stream.service.access import configured_token
 from stream.service.server import Server
-from stream.sources.file_reader import format_of
+from stream.sources.followed_files import likely_format
 from stream.windows.budget import Budget
 
 EXAMPLES = (
@@ -72,11 +72,12 @@ def _check_process(config: Service) -> None:
 
 def _check_stream(config: Stream, budget: Budget, offline: bool) -> int:
     """Prints its findings, and returns the stream's ceiling."""
-    format_name = config.format or (format_of(config.file) if config.file else "json")
+    format_name = likely_format(config) if config.files else config.format or "json"
     roles = Decoder(config, format_name).roles
-    sample = None if offline else take_sample(config, run.open_source)
+    sample = None if offline else take_sample(config, run.open_to_sample)
     topics = ", ".join(filter(None, [*config.topic, config.topic_pattern]))
-    _say(f"Stream {config.name}: {config.file or f'{topics} at {config.kafka}'}, as {format_name}")
+    source = ", ".join(config.files) or f"{topics} at {config.kafka}"
+    _say(f"Stream {config.name}: {source}, as {format_name}")
     fields = {"time": "(Kafka's timestamp)" if config.kafka else "(arrival)"} | roles
     _say("  Fields: " + ", ".join(f"{role} = {name}" for role, name in fields.items()))
     if sample is not None and sample.partitions:

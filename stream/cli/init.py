@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from stream.cli.run import open_source
+from stream.cli.run import open_to_sample
 from stream.config.flags import add_flags, given
 from stream.config.load import from_flags
 from stream.config.model import Counting, Stream
@@ -23,6 +23,7 @@ from stream.onboarding.layout import format_of_sample
 from stream.onboarding.sample import take_sample
 from stream.onboarding.trial import try_sample
 from stream.printable import printable
+from stream.sources.file_names import absolute, matches
 from stream.views.wording import rejections
 
 EXAMPLES = (
@@ -45,21 +46,21 @@ def execute(arguments: argparse.Namespace) -> None:
     config = from_flags(settings, Stream)
     if os.path.lexists(out) and not arguments.force:
         raise UserError(f"{out} exists; add --force to replace it, or name another with --output")
-    if config.file and Path(config.file).resolve() == out.resolve():
+    if any(Path(each.path).resolve() == out.resolve() for each in matches(config.files)):
         raise UserError(f"--output {out} is the input; name another file")
     if sys.stderr.isatty():
         print("Sampling records. The very first use takes longer, to compile.", file=sys.stderr)
     # A source refuses a stream with no fields, and none is known yet.
-    sample = take_sample(replace(config, symbol=config.symbol or KEY), open_source)
+    sample = take_sample(replace(config, symbol=config.symbol or KEY), open_to_sample)
     if not sample.values(1):
-        when = "a whole line has been written" if config.file else "some have come"
+        when = "a whole line has been written" if config.files else "some have come"
         raise UserError(f"there are no records to learn from yet; try again once {when}")
     config = replace(config, format=format_of_sample(sample, config))
     fields, comments = choose_fields(sample, config)
     settings = {"format": config.format} | fields | settings
     settings.setdefault("name", _name_for(settings))
-    if config.file and config.file != "-" and not REFERENCE.search(settings["file"]):
-        settings["file"] = str(Path(config.file).absolute())
+    if config.files:
+        settings["file"] = [p if REFERENCE.search(p) else absolute(p) for p in settings["file"]]
     trial = try_sample(from_flags(settings, Stream), sample)
     if trial.failure:
         raise UserError(
@@ -86,5 +87,5 @@ def execute(arguments: argparse.Namespace) -> None:
 
 def _name_for(settings: dict[str, Any]) -> str:
     """The topic's or the file's, if that makes a plain label."""
-    source = settings.get("topic", [Path(settings.get("file", "")).name.partition(".")[0]])[0]
+    source = settings.get("topic", [Path(settings.get("file", [""])[0]).name.partition(".")[0]])[0]
     return source if re.fullmatch(r"\w[\w.-]*", source) else "default"

@@ -1,4 +1,4 @@
-"""Follow a topic or a file, and serve its estimates."""
+"""Follow a topic or files, and serve its estimates."""
 
 import argparse
 import os
@@ -7,6 +7,8 @@ import signal
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import partial
+
+from msgspec.structs import replace
 
 from stream.config.flags import add_flags, flag_of, given
 from stream.config.load import from_file, from_flags
@@ -17,7 +19,7 @@ from stream.service.access import Access, configured_token
 from stream.service.lineup import Lineup, Opener
 from stream.service.own_token import OwnToken
 from stream.service.server import Server
-from stream.sources.followed_file import FollowedFile
+from stream.sources.followed_files import FollowedFiles, likely_format
 from stream.sources.source import Source
 
 EXAMPLES = (
@@ -51,14 +53,21 @@ def configured(arguments: argparse.Namespace) -> Service:
 
 
 def open_source(config: Stream) -> Source:
-    if config.file is not None:
-        return FollowedFile(config.file, config.format)
+    if config.files:
+        return FollowedFiles(config)
     if config.format == "csv" and config.columns is None:
         raise UserError("CSV records in Kafka have no header; name their columns with --columns")
     Decoder(config, config.format or "json")  # a mistake in the fields should not wait for Kafka
     from stream.sources.kafka.source import KafkaSource  # a third of a second to import
 
     return KafkaSource(config)
+
+
+def open_to_sample(config: Stream) -> Source:
+    """Open a source that neither waits for a file to show its format nor reads rotated files."""
+    if config.files:
+        return FollowedFiles(replace(config, format=likely_format(config)), from_rotated=False)
+    return open_source(config)
 
 
 def serve(config: Service, opener: Opener, load: Callable[[], Service] | None = None) -> None:

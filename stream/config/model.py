@@ -1,5 +1,6 @@
 """Every setting, once. Flags, YAML keys and the reference page are all made from this."""
 
+import ipaddress
 import re
 import zoneinfo
 from typing import Annotated, Any, Literal
@@ -32,7 +33,10 @@ class Counting(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     group_by: Annotated[str | None, about("one more report for each value", "PATH")] = None
     filter: Annotated[
         tuple[Filter, ...],
-        about("keep only records where FIELD=VALUE, !=VALUE, =~REGEX or !~REGEX", "RULE"),
+        about(
+            "keep only records where FIELD=VALUE, !=VALUE, =~REGEX, !~REGEX or >=NUMBER",
+            "RULE",
+        ),
     ] = ()
     format: Annotated[
         Literal["json", "csv", "combined", "text", "avro", "protobuf"] | None,
@@ -100,6 +104,13 @@ class Counting(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
             raise ValueError(
                 f'timezone "{self.timezone}" is not known; write one like Europe/Paris'
             ) from None
+        for proxy in self.proxy:
+            try:
+                ipaddress.ip_network(proxy, strict=False)
+            except ValueError:
+                raise ValueError(
+                    f'proxy "{proxy}" is not an address or a range; write one like 203.0.113.0/24'
+                ) from None
         if not self.pattern:
             raise ValueError("pattern is empty; name at least one, such as aa")
         if len({window.micros for window in self.window}) < len(self.window):
@@ -172,8 +183,9 @@ class Stream(Counting, frozen=True, kw_only=True):
         bool, about("among replicas, count users who span partitions exactly, not by a sample")
     ] = False
     file: Annotated[
-        str | None, about("a file to read from its start and then follow; - is stdin", "PATH")
-    ] = None
+        tuple[Annotated[str, Meta(min_length=1)], ...],
+        about("a file or a glob, to read and then follow; - is stdin", "PATH"),
+    ] = ()
     grace: Annotated[
         Duration, about("how long a quiet stream's windows wait before they move on", "10s")
     ] = Duration("10s")
@@ -181,7 +193,7 @@ class Stream(Counting, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.check_slot(self.windows[0])
-        if (self.kafka is None) == (self.file is None):
+        if (self.kafka is None) != bool(self.file):
             raise ValueError("name one source: --kafka with --topic, --file, or a config with -c")
         if (self.kafka is None) == bool(self.topic or self.topic_pattern):
             raise ValueError("--kafka and --topic go together")
@@ -199,7 +211,8 @@ class Stream(Counting, frozen=True, kw_only=True):
 
     @property
     def files(self) -> tuple[str, ...]:
-        return (self.file,) if self.file else ()
+        """The paths and globs to follow, each once."""
+        return tuple(dict.fromkeys(self.file))
 
     @property
     def windows(self) -> tuple[Duration, ...]:
@@ -246,6 +259,8 @@ class Service(Serving, frozen=True, kw_only=True):
         super().__post_init__()
         if len({stream.name for stream in self.streams}) < len(self.streams):
             raise ValueError("two streams have the same name; give each its own")
+        if sum("-" in stream.files for stream in self.streams) > 1:
+            raise ValueError("two streams read standard input, and each would get only a part")
         groups = [stream.consumer_group for stream in self.streams if stream.consumer_group]
         if len(set(groups)) < len(groups):
             raise ValueError("two streams have the same consumer_group; give each its own")

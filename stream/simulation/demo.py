@@ -16,7 +16,7 @@ from stream.sources.source import Status
 
 DEMO = Stream(
     name="demo",
-    file="simulated",
+    file=("simulated",),
     user="user",
     symbol="action",
     time="ts",

@@ -11,19 +11,25 @@ import sys
 import time
 import zlib
 from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from stream.decode.batch import Chunk
+from stream.decode.csv_fields import HEADER_WITHIN
+from stream.decode.fields import NOT_A_RECORD
 from stream.decode.outcomes import MAX_RECORD_BYTES, Outcome
 from stream.decode.text import Text
 from stream.errors import UserError
-from stream.sources.framing import cut, framing_of
+from stream.sources.framing import ROWS, cut, framing_of
 from stream.sources.source import CHUNK_BYTES, CHUNK_RECORDS
 from stream.state.format import State
 
-_EXTENSIONS = {"csv": "csv", "tsv": "csv", "txt": "text", "log": "combined"}
+_EXTENSIONS = {"csv": "csv", "tsv": "csv", "txt": "text", "log": None}
+_TELLING_LINES = 2000
+_JSON_LINE = re.compile(r'\s*\[?\s*\{\s*("|$)')
+_REQUEST = re.compile(r'\d\] +"|"[A-Z]+ [^"]* HTTP/')
 _HEAD_BYTES = 2**16
 _KNOWN_BY = 4096
 _TOO_LARGE = np.uint8(Outcome.TOO_LARGE)
@@ -37,51 +43,75 @@ _NOT_TEXT = {
 
 
 def format_of(path: str) -> str:
-    """By extension: access.log.2.gz and access_log-20240101 are logs. A log of JSON is JSON."""
+    """Return the format of a file as it is now. A log that does not show one is an access log."""
+    return format_by_name(path) or format_by_content(path) or "combined"
+
+
+def format_by_name(path: str) -> str | None:
+    """Return None for a log, such as access.log.2.gz or access_log-20240101: it may hold JSON."""
     name = re.sub(r"([.-][\d-]+)?(\.gz)?$", "", Path(path).name.lower())
-    named = _EXTENSIONS.get(re.split(r"[._]", name)[-1], "json")
-    if named == "combined" and Path(path).is_file():
-        with closing(FileReader(path, named)) as reader:
+    return _EXTENSIONS.get(re.split(r"[._]", name)[-1], "json")
+
+
+def format_by_content(path: str) -> str | None:
+    """Tell a log of JSON from an access log. Other lines, as at a program's start, do not count."""
+    if not os.path.isfile(path):  # noqa: PTH113
+        return None
+    try:
+        with closing(FileReader(path, "text")) as reader:
             chunk = reader.next_chunk()
-            starts = chunk.records.data[chunk.records.starts] if chunk else b""
-            if 2 * bytes(starts).count(b"{") > len(starts):
-                return "json"
-    return named
+    except UserError:
+        return "combined"  # whoever reads it next will say what is wrong with it
+    lines = chunk.records[:_TELLING_LINES].strings() if chunk else []
+    objects = sum(bool(_JSON_LINE.match(line)) for line in lines)
+    requests = sum(not _JSON_LINE.match(line) and bool(_REQUEST.search(line)) for line in lines)
+    if objects > requests:
+        return "json"
+    return "combined" if requests or len(lines) == _TELLING_LINES else None
 
 
 class FileReader:
     """`offset` counts the (decompressed) bytes handed over so far, always whole records."""
 
     def __init__(self, path: str, format_name: str, partition: int = 0) -> None:
-        self.path, self.format, self._partition = path, format_name, partition
+        self.path, self.format, self.partition = path, format_name, partition
         try:
             self.raw = (
                 io.FileIO(sys.stdin.fileno(), closefd=False) if path == "-" else io.FileIO(path)
             )
         except OSError as error:
             raise UserError(f"cannot read {path}: {error.strerror}") from None
-        self._opened = os.fstat(self.raw.fileno())
-        self.regular = stat.S_ISREG(self._opened.st_mode)
+        self.opened = os.fstat(self.raw.fileno())
+        self.regular = stat.S_ISREG(self.opened.st_mode)
         self.gzipped = path.lower().endswith(".gz")
         self._bytes = gzip.GzipFile(fileobj=self.raw) if self.gzipped else self.raw
         self.offset = 0
         self.framing: int | None = None
         self._drained = False
-        self._backed_up = False  # the last Chunk was full, so more whole records may be pending
+        self.backed_up = False  # the last Chunk was full, so more whole records may be pending
         self.head = b""  # its first bytes, by which it is known under another name
+        self._head_size = _HEAD_BYTES if format_name == "csv" else _KNOWN_BY  # for the header
+        self._backlog_end = 0  # the offset up to which lines were there before we came
+        self._chunk_start = 0  # the offset of the last Chunk
         self._opens_file = True
         self._skipping = False  # the rest of a record that was too long
         self._pending = memoryview(bytearray())
 
     @property
     def at_end(self) -> bool:
-        return self._drained and not self._backed_up
+        return self._drained and not self.backed_up
 
     def read(self, timeout: float, may_grow: bool = False) -> Chunk | None:
         """None if no whole record is ready. If the file `may_grow`, half a line is kept back."""
-        if not self._backed_up:
-            self._fill(CHUNK_BYTES, timeout)
-        final, self._backed_up = self._drained and not may_grow, False
+        if not self.backed_up:
+            unread = self._backlog_end - self.offset - len(self._pending)
+            if 0 < unread < CHUNK_BYTES:  # the backlog's end, which ends the Chunk too
+                self._fill(unread, timeout)
+                self._drained = self.raw.tell() >= os.fstat(self.raw.fileno()).st_size
+            else:
+                self._fill(CHUNK_BYTES, timeout)
+        backlog = self.offset + len(self._pending) <= self._backlog_end
+        final, self.backed_up = self._drained and not may_grow, False
         if self._skipping:
             line_break = re.search(rb"[\r\n]", self._pending)
             self._skipping = line_break is None
@@ -95,14 +125,45 @@ class FileReader:
         if not used and len(self._pending) > MAX_RECORD_BYTES:
             records, outcomes = Text.of([b""]), np.array([_TOO_LARGE])
             used, self._skipping = len(self._pending), True
+        self._chunk_start = self.offset
         self._drop(used)
-        self._backed_up = len(records) == CHUNK_RECORDS
+        self.backed_up = len(records) == CHUNK_RECORDS
+        if not self.backed_up:  # a copy lets the buffer go, of which many files would hold one each
+            self._pending = memoryview(bytearray(self._pending))
         if not len(records):
             return None
         opens_file, self._opens_file = self._opens_file, False
-        partitions = np.full(len(records), self._partition, np.int32)
-        times = np.full(len(records), time.time_ns() // 1000)
-        return Chunk(records, partitions, times, outcomes, opens_file)
+        partitions = np.full(len(records), self.partition, np.int32)
+        arrival = self.opened.st_mtime_ns if backlog else time.time_ns()
+        times = np.full(len(records), arrival // 1000)
+        return Chunk(records, partitions, times, outcomes, opens_file, backlog=backlog)
+
+    def mark_backlog(self) -> None:
+        """Hand over what the file held when it was opened as a backlog, in Chunks of its own."""
+        self._backlog_end = sys.maxsize if self.gzipped else self.opened.st_size
+
+    def under_header(self, chunk: Chunk) -> Chunk:
+        """Return the last Chunk with a CSV file's top before it, as lines that do not count."""
+        if self.framing != ROWS or chunk.opens_file:
+            return chunk
+        top = bytearray(self.head[: self._chunk_start].removeprefix(codecs.BOM_UTF8))
+        above, own = (
+            cut(np.frombuffer(top, np.uint8), ROWS, False)[0][:HEADER_WITHIN],
+            chunk.records,
+        )
+        records = Text(
+            np.concatenate([above.data, own.data]),
+            np.concatenate([above.starts, own.starts + len(top)]),
+            np.concatenate([above.ends, own.ends + len(top)]),
+        )
+        return replace(
+            chunk,
+            records=records,
+            partitions=np.full(len(records), chunk.partitions[0]),
+            times=np.full(len(records), chunk.times[0]),
+            outcomes=np.concatenate([np.full(len(above), NOT_A_RECORD, np.uint8), chunk.outcomes]),
+            opens_file=True,
+        )
 
     def next_chunk(self) -> Chunk | None:
         """Waits for it. None at the end of the file."""
@@ -112,9 +173,9 @@ class FileReader:
 
     def position(self) -> State:
         return {
-            "inode": self._opened.st_ino,
-            "modified": self._opened.st_mtime_ns,
-            "head": self.head,
+            "inode": self.opened.st_ino,
+            "modified": self.opened.st_mtime_ns,
+            "head": self.head[:_KNOWN_BY],
             "offset": self.offset,
             "framing": self.framing,
             "opens_file": self._opens_file,
@@ -124,29 +185,30 @@ class FileReader:
     def learn_head(self) -> None:
         """Before the first read, so that even a position at its start can be found again."""
         with suppress(OSError, EOFError, zlib.error):
-            self.head = self._bytes.read(_KNOWN_BY) or b""
+            self.head = self._bytes.read(self._head_size) or b""
         self._bytes.seek(0)
 
     def resume(self, position: State) -> bool:
-        """Go on from there, if this is that file or a copy of it. Before the first read."""
-        head, offset = position["head"], position["offset"]
-        try:
-            if self._bytes.read(len(head)) != head:
-                return False
-            self._bytes.seek(max(offset - 1, 0))
-            if offset and not self._bytes.read(1):
-                return False
-        except (OSError, EOFError, zlib.error):
+        """Go on from there, if this is that file or a copy of it. Call `learn_head` first."""
+        offset, reaches = position["offset"], False
+        if not self.head.startswith(position["head"]):
             return False
-        self.head, self.offset, self.framing = head, offset, position["framing"]
+        with suppress(OSError, EOFError, zlib.error):
+            self._bytes.seek(max(offset - 1, 0))
+            reaches = not offset or bool(self._bytes.read(1))
+        if not reaches:
+            self._bytes.seek(0)
+            return False
+        self.offset, self.framing = offset, position["framing"]
         self._opens_file, self._skipping = position["opens_file"], position["skipping"]
         return True
 
     def was_truncated(self) -> bool:
         """Even if it has grown past our place again since."""
         number = self.raw.fileno()
+        head = self.head[:_KNOWN_BY]
         shorter = os.fstat(number).st_size < self.raw.tell()
-        return shorter or os.pread(number, len(self.head), 0) != self.head
+        return shorter or os.pread(number, len(head), 0) != head
 
     def close(self) -> None:
         self.raw.close()
@@ -193,6 +255,6 @@ class FileReader:
         except (OSError, zlib.error) as error:
             raise UserError(f"cannot read {self.path}: {error}") from None
         self._pending = buffer[:size]
-        if self.offset <= len(self.head) < _KNOWN_BY:
-            longer = (self.head[: self.offset] + self._pending[:_KNOWN_BY])[:_KNOWN_BY]
+        if self.offset <= len(self.head) < (most := self._head_size):
+            longer = (self.head[: self.offset] + self._pending[:most])[:most]
             self.head = longer if longer.startswith(self.head) else self.head

@@ -10,6 +10,7 @@ from stream.cli.run import open_source
 from stream.cli.tuning import tune_interpreter
 from stream.config.load import from_flags
 from stream.config.model import Service, Stream
+from stream.service.access import Access
 from stream.service.lineup import Lineup
 from stream.service.server import Server
 from tests.rig.service import fetch
@@ -25,7 +26,7 @@ def count(address, topic, total, options, settings=(), memory="2GiB", **_):
         config = from_flags(process | {"streams": streams}, Service)
         with Server(config) as server, closing(Lineup(config, open_source)) as lineup:
             began, monitor = clocks(), lineup.monitor
-            server.start(monitor.now)
+            server.start(monitor.now, Access("unused", guards_everything=False))
             running = threading.Thread(target=monitor.run)
             running.start()
             while monitor.now().not_ready:

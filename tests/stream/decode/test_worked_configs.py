@@ -35,7 +35,7 @@ def test_a_worked_config(worked, expected, broker, tmp_path):
     events = [event.replace(*change), event]
     if config.file:
         (tmp_path / "events.log").write_text("".join(events))
-        config = replace(config, file=str(tmp_path / "events.log"))
+        config = replace(config, file=(str(tmp_path / "events.log"),))
     else:
         topic = config.topic and (broker.topic(),)
         if config.topic_pattern:

@@ -5,14 +5,15 @@ from stream.service import monitor as monitor_module
 from stream.service.ingest import Ingest
 from stream.service.monitor import Monitor
 from stream.service.routes import answer
-from stream.sources.followed_file import FollowedFile
+from stream.sources.followed_files import FollowedFiles
 from tests.rig.columns import stream
 
 
 @pytest.fixture
 def ingest(tmp_path):
     (tmp_path / "a.jsonl").write_text('{"u": 1}\n')
-    return Ingest(stream(user="u"), FollowedFile(str(tmp_path / "a.jsonl"), None))
+    config = stream(file=str(tmp_path / "a.jsonl"), user="u")
+    return Ingest(config, FollowedFiles(config))
 
 
 @pytest.mark.parametrize(("part", "method"), [("pipeline", "feed"), ("refitter", "reports")])

@@ -1,0 +1,58 @@
+"""The paths that a stream's `file` settings stand for at the moment."""
+
+import glob
+import os
+import re
+import stat
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from stream.sources.rotation import origins, rotated_as
+
+
+@dataclass(frozen=True, slots=True)
+class Match:
+    """A path to follow. Its other names and its rotated files are no Match of their own."""
+
+    path: str  # absolute, or - for standard input
+    modified: float  # infinite for one that is named outright, so that it always has a place
+    with_rotated: bool = False  # some of its rotated files were named or matched too
+
+
+def is_pattern(path: str) -> bool:
+    """Whether it is a glob, and not a file that has such characters in its name."""
+    return bool(re.search(r"[*?]|\[.+\]", path)) and not os.path.lexists(path)
+
+
+def absolute(path: str) -> str:
+    return path if path == "-" else str(Path(path).absolute())
+
+
+def matches(settings: Sequence[str], followed: Iterable[str] = ()) -> list[Match]:
+    """Return those named outright, then those that globs match, the latest written first.
+
+    A path that is already `followed` stays a Match for as long as its rotated files are matched.
+    """
+    found = {absolute(path): float("inf") for path in settings if not is_pattern(path)}
+    for pattern in filter(is_pattern, settings):
+        for path in map(absolute, glob.iglob(pattern, recursive=True)):  # noqa: PTH207
+            with suppress(OSError):
+                if stat.S_ISREG((status := Path(path).stat()).st_mode):
+                    found.setdefault(path, status.st_mtime)
+    # A link speaks for its target, since it goes on to the next one.
+    owners: dict[Path, str] = {}
+    for path in sorted({*found, *followed}, key=lambda each: (not os.path.islink(each), each)):  # noqa: PTH114
+        for name in rotated_as(Path(path)):
+            owners.setdefault(name, path)
+    chosen: dict[str, Match] = {}
+    for path, modified in found.items():
+        real = Path(os.path.realpath(path))
+        earlier = (owners.get(real.with_name(name)) for name in sorted(origins(real.name), key=len))
+        origin = next((each for each in earlier if each and each != path), None)
+        owner = origin or owners.get(real, path)
+        known = chosen.get(owner, Match(owner, modified))
+        rotated = known.with_rotated or origin is not None
+        chosen[owner] = Match(owner, max(modified, known.modified), rotated)
+    return sorted(chosen.values(), key=lambda each: -each.modified)

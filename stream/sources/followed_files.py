@@ -1,0 +1,217 @@
+"""A stream's files as one source. Each followed path is a partition, read in its own order."""
+
+import logging
+import time
+from collections import Counter, deque
+from collections.abc import Sequence
+from itertools import count
+from pathlib import Path
+
+from stream.config.model import Stream
+from stream.config.units import SECOND
+from stream.decode.batch import Chunk
+from stream.errors import UserError
+from stream.sources.file_ledger import FileLedger
+from stream.sources.file_names import Match, absolute, is_pattern, matches
+from stream.sources.file_reader import FileReader, format_by_content, format_by_name, format_of
+from stream.sources.followed_file import FollowedFile, first_position
+from stream.sources.piped_input import PipedInput, is_piped
+from stream.sources.rotation import generations
+from stream.sources.source import Status
+from stream.state.format import State
+
+log = logging.getLogger(__name__)
+
+MAX_FILES = 500  # each is held open, and a process may usually have 1,024 open files
+_LOOK_SECONDS = 0.5  # between two looks for new files
+_LOOK_SHARE = 0.05  # of our time at most, where globs match very many
+_BRIEF_SECONDS = 0.02  # the wait in the middle of a rotation
+_VOTERS = 20  # the files whose formats decide the stream's
+
+
+class FollowedFiles:
+    """It is a Resumable source. Without `from_rotated`, a first start reads no rotated file."""
+
+    def __init__(self, config: Stream, from_rotated: bool = True) -> None:
+        self._config, self._from_rotated = config, from_rotated
+        self._reach = max(window.micros for window in config.windows) + config.grace.micros
+        _check_paths(config)
+        _check_formats(config)
+        self.format: str | None = config.format
+        # One path cannot meet a file twice, so it need not carry any in its checkpoints.
+        alone = len(config.files) == 1 and not is_pattern(config.files[0])
+        self._ledger = FileLedger(0 if alone else MAX_FILES)
+        self._files: dict[str, FollowedFile | PipedInput] = {}
+        self._turns: deque[str] = deque()
+        self._wanted: dict[str, Match] = {}
+        self._leaves_out = False  # a file past the limit has lines that a window needs
+        self._past_gaps = 0  # of the paths that are no longer followed, and of earlier runs
+        self._last: int | None = 0  # the partition of the last Chunk
+        self._said: set[str] = set()
+        self._look_at = 0.0
+        self._look(watched=False)
+
+    @property
+    def status(self) -> Status:
+        files = self._files.values()
+        problems = [each.problem for each in files if each.problem]
+        problem = problems[0] if files and len(problems) == len(files) else None
+        if not files and not any(map(Path.exists, map(Path, self._wanted))):
+            problem = f"no file matches {' or '.join(self._config.files)} yet"
+        behind = tuple(each.partition for each in files if not each.caught_up)
+        return Status(
+            problem,
+            caught_up=not (behind or problem),
+            gaps=self._gaps,
+            behind=behind,
+            partial=self._leaves_out,
+            ended=bool(files) and all(each.ended for each in files),
+        )
+
+    def read(self, timeout: float) -> Chunk | None:
+        began = time.monotonic()
+        if began >= self._look_at or (self.format and self._wanted and not self._files):
+            self._look(watched=True)
+        at_rest = all(each.caught_up for each in self._files.values())
+        for _ in range(len(self._turns)):
+            file = self._files[self._turns[0]]
+            chunk = file.read(timeout if len(self._turns) == 1 else 0)
+            if not (file.reader and file.reader.backed_up):  # it holds a large buffer until then
+                self._turns.rotate(-1)
+            if chunk and file.reader:
+                # The decoder knows one CSV header at a time.
+                switched, self._last = self._last != file.partition, file.partition
+                return file.reader.under_header(chunk) if switched else chunk
+        at_rest = at_rest and all(each.caught_up for each in self._files.values())
+        wait = timeout if at_rest else min(timeout, _BRIEF_SECONDS)
+        time.sleep(max(0, began + wait - time.monotonic()))
+        return None
+
+    def position(self) -> State:
+        return {
+            "files": {path: file.position() for path, file in self._files.items()},
+            "left": list(self._ledger.left),
+            "gaps": self._gaps,
+        }
+
+    def resume(self, position: State) -> None:
+        if "files" not in position:  # version 1 followed one path
+            only = {absolute(self._config.files[0]): position | {"partition": 0}}
+            position = {"files": only, "left": [], "gaps": position["gaps"]}
+        self._past_gaps, self._last = position["gaps"], None
+        self._ledger = FileLedger(self._ledger.left.maxlen or 0)
+        self._ledger.left.extend(position["left"])
+        for path, file in list(self._files.items()):
+            if isinstance(file, PipedInput):
+                file.follows_gap = True  # a pipe cannot be read again
+            else:
+                self._drop(path)
+        for path, saved in position["files"].items():
+            if "head" in saved and path not in self._files:
+                self.format = self.format or format_of(path)
+                self._follow(path, saved, watched=False)
+        self._look(watched=False)
+
+    def close(self) -> None:
+        for file in self._files.values():
+            file.close()
+
+    @property
+    def _gaps(self) -> int:
+        return self._past_gaps + sum(each.gaps for each in self._files.values())
+
+    def _look(self, watched: bool) -> None:
+        """Settle the format if need be, let go of paths that match no more, and add new ones."""
+        began = time.monotonic()
+        found = matches(self._config.files, self._files)
+        self._wanted = {each.path: each for each in found[:MAX_FILES]}
+        self.format = self.format or _commonest_format(list(self._wanted))
+        for path, file in list(self._files.items()):
+            if path not in self._wanted and file.is_at_rest:
+                self._past_gaps += file.gaps
+                self._ledger.leave(file.partition, file.position())
+                self._ledger.release(file.partition)
+                self._drop(path)
+        for match in self._wanted.values():
+            if self.format and match.path not in self._files and len(self._files) < MAX_FILES:
+                self._begin(match, self.format, watched)
+        needed_from = time.time() - self._reach / SECOND
+        self._leaves_out = any(each.modified > needed_from for each in found[MAX_FILES:])
+        self._warn(len(found) > MAX_FILES)
+        self._look_at = began + max(_LOOK_SECONDS, (time.monotonic() - began) / _LOOK_SHARE)
+
+    def _begin(self, match: Match, format_name: str, watched: bool) -> None:
+        taken = {each.partition for each in self._files.values()}
+        partition = next(number for number in count() if number not in taken)
+        if is_piped(match.path):
+            self._files[match.path] = PipedInput(match.path, format_name, partition)
+            self._turns.append(match.path)
+            return
+        placed = "time" in self._config.roles(format_name)
+        reach = self._reach if self._from_rotated and (placed or match.with_rotated) else None
+        start = first_position(Path(match.path), reach) | {"partition": partition}
+        self._follow(match.path, start, watched)
+
+    def _follow(self, path: str, position: State, watched: bool) -> None:
+        assert self.format
+        self._files[path] = FollowedFile(Path(path), self.format, position, self._ledger, watched)
+        self._turns.append(path)
+
+    def _drop(self, path: str) -> None:
+        self._files.pop(path).close()
+        self._turns.remove(path)
+
+    def _warn(self, too_many: bool) -> None:
+        """Log, once, each thing that is not being read and that the status does not name."""
+        notes = {each.problem for each in self._files.values() if each.problem}
+        notes = set() if self.status.problem else notes
+        if too_many:
+            notes.add(f"over {MAX_FILES} files match, and only the latest written are followed")
+        for path in () if self.format else self._wanted:
+            if any(each.size for each in generations(Path(path))):
+                notes.add(
+                    f"{path} has no line of JSON or of an access log yet, so it is not read; "
+                    "if it is in another format, set --format"
+                )
+        for note in sorted(notes - self._said):
+            log.warning("stream %s: %s", self._config.name, note)
+        self._said = notes
+
+
+def likely_format(config: Stream) -> str:
+    """Return the format of a stream's files, for a command that cannot wait for their content."""
+    _check_formats(config)
+    paths = [each.path for each in matches(config.files)]
+    return config.format or _commonest_format(paths) or format_of([*paths, *config.files][0])
+
+
+def _format_of_followed(path: str) -> str | None:
+    """A log that is empty, or has only its start-up lines, is like the files rotated out of it."""
+    if is_piped(path) or format_by_name(path):
+        return format_of(path)
+    newest_first = (str(each.path) for each in reversed(generations(Path(path))))
+    return next(filter(None, map(format_by_content, newest_first)), None)
+
+
+def _commonest_format(paths: Sequence[str]) -> str | None:
+    votes = Counter(filter(None, map(_format_of_followed, paths[:_VOTERS])))
+    return votes.most_common(1)[0][0] if votes else None
+
+
+def _check_paths(config: Stream) -> None:
+    """Raise if a path that is named outright exists, but cannot be read."""
+    for path in config.files:
+        if Path(path).is_dir():
+            raise UserError(f"{path} is a folder; name its files with a glob, like '{path}/*.log'")
+        if Path(path).is_file():
+            FileReader(path, "text").close()
+
+
+def _check_formats(config: Stream) -> None:
+    """Raise if the files that are named outright differ in format."""
+    named = (path for path in config.files if not (is_piped(path) or is_pattern(path)))
+    files = () if config.format else named
+    formats = {name: path for path in files if (name := _format_of_followed(path))}
+    if len(formats) > 1:
+        each = " but ".join(f"{path} is {name}" for name, path in formats.items())
+        raise UserError(f"{each}; give each format a stream of its own, or set --format")
