@@ -58,19 +58,15 @@ def run(folder, limit=None, **environment):
     return results, cached
 
 
-def test_a_kernel_is_kept_until_something_that_it_uses_changes(tmp_path):
+def test_a_kernel_is_kept_until_what_it_uses_changes_or_its_file_is_damaged(tmp_path):
     install(tmp_path, 2)
     assert [run(tmp_path), run(tmp_path)] == [([2, 3, 2, 3], 0), ([2, 3, 2, 3], 4)]
     install(tmp_path, 5)
     assert run(tmp_path) == ([5, 6, 5, 6], 0)
 
-
-def test_a_damaged_cache_is_replaced(tmp_path):
-    install(tmp_path, 2)
-    run(tmp_path)
     for index in tmp_path.glob("__pycache__/*.nbi"):
         index.write_bytes(index.read_bytes()[:20])
-    assert [run(tmp_path), run(tmp_path)] == [([2, 3, 2, 3], 0), ([2, 3, 2, 3], 4)]
+    assert [run(tmp_path), run(tmp_path)] == [([5, 6, 5, 6], 0), ([5, 6, 5, 6], 4)]
 
 
 def test_kernels_run_on_a_full_disk(tmp_path):

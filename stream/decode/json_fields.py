@@ -11,6 +11,7 @@ from contextlib import suppress
 from itertools import combinations
 
 import numpy as np
+from numpy.typing import NDArray
 
 from estimators.compiled import loop
 from stream.decode.batch import Chunk
@@ -23,6 +24,7 @@ from stream.decode.json_strings import (
     finish_string,
 )
 from stream.decode.outcomes import MAX_DEPTH, Outcome
+from stream.decode.proxies import holds_addresses
 from stream.decode.search import NONE_SEEN, search
 from stream.decode.text import Bytes, Ints, Text, at
 
@@ -51,6 +53,8 @@ class JsonFields:
                 parent, child = (nodes.setdefault(".".join(parts[:k]), len(nodes)) for k in (i, j))
                 edges[parent, ".".join(parts[i:j]).encode(errors="replace")] = child
         self._count = len(paths)
+        # Caddy and others log a header as an array of its lines, which HTTP joins with commas.
+        self._joined = np.array([holds_addresses(path) for path in paths], np.bool_)
         self._keys = Text.of([key for _, key in edges])
         parents = [parent for parent, _ in edges]
         columns = [parents, self._keys.starts, self._keys.lengths, list(edges.values())]
@@ -60,7 +64,7 @@ class JsonFields:
         found, records = Fields.blank(chunk, self._count), chunk.records
         _scan(
             *(records.data, records.starts, records.ends, self._edges, self._keys.data),
-            *(found.starts, found.ends, found.kinds, found.outcomes),
+            *(self._joined, found.starts, found.ends, found.kinds, found.outcomes),
             np.empty((MAX_DEPTH + 1, 2), np.int64),
         )
         return found
@@ -110,12 +114,24 @@ def _finish_word(data: Bytes, i: int, end: int) -> int:
 
 
 @loop
+def _join(data: Bytes, first: int, last: int, start: int, stop: int) -> int:
+    """Move data[start:stop] back to follow data[first:last] and a comma. Return the new end."""
+    if first < last and start < stop:
+        data[np.uint64(last)] = _COMMA
+        last += 1
+    for k in range(stop - start):
+        data[np.uint64(last + k)] = at(data, start + k)
+    return last + stop - start
+
+
+@loop
 def _scan(
     data: Bytes,
     record_starts: Ints,
     record_ends: Ints,
     edges: Ints,
     keys: Bytes,
+    joined: NDArray[np.bool_],
     starts: Ints,
     ends: Ints,
     kinds: Bytes,
@@ -167,6 +183,8 @@ def _scan(
                         stop, kind = i, BOOLEAN
             if 0 <= node < root:
                 starts[node, row], ends[node, row], kinds[node, row] = start, stop, kind
+            elif opener == _OPEN_ARRAY and 0 <= parent < root and joined[parent]:
+                ends[parent, row] = _join(data, starts[parent, row], ends[parent, row], start, stop)
             i = skip_space(data, i, end)
             if byte == _OPEN_OBJECT or byte == _OPEN_ARRAY:  # noqa: SIM109
                 if depth == MAX_DEPTH:

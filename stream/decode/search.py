@@ -23,7 +23,8 @@ NONE_SEEN = (-_BLOCK, np.uint64(0))
 @loop
 def find(data: Bytes, i: int, end: int, byte: int) -> int:
     """The first place from i that has this byte, or `end`."""
-    return search(data, i, end, ((byte,), NOTHING_ELSE), NONE_SEEN)[0]
+    sought = (int(np.int64(byte)),), NOTHING_ELSE  # Or numba compiles `search` for each constant.
+    return search(data, i, end, sought, NONE_SEEN)[0]
 
 
 @loop

@@ -15,15 +15,21 @@ from stream.decode.json_fields import JsonFields
 from stream.decode.line_fields import LineFields
 from stream.decode.text import Text, at
 from stream.decode.times import TimeReader
+from stream.decode.users import UserReader
 from stream.errors import UserError
 from stream.sources import framing
 from stream.sources.kafka.batches import list_batches
 from stream.sources.kafka.records import Gatherer
-from tests.rig.columns import chunk_of
+from tests.rig.columns import chunk_of, counting
 from tests.rig.record_batches import build, sealed
 
 JSON = rb'{"a":{"b":[1,-2.5e3,true,null,{}],"c":"\u00e9\ud83d\ude00\n"},"d":"' + 'é😀"}'.encode()
 LOG = rb'::1 - ann [17/May/2015:10:05:03 +0000] "GET /a?q=\" HTTP/1.1" 404 12 "-" "Bot"'
+PROXIED = (
+    b'<1>1 t h a - - - x:[::1]:80, 10.0.0.1 (::ffff:10.0.0.2) - - [1] "" 200 1 "" "" a=b "c" '
+    b'xff="for=[fe80::1%e]:1, 2001:db8:0:1:2:3:1.2.3.4"'
+)
+HEADER = rb'{"ip":["::ffff:1.2.3.4:5", "\"2001:DB8::1\", 10.0.0.1", 7],"remote_addr":"[fc00::]"}'
 CSV = 'a, "b ""c"" d" ,\u00a0é\u00a0'.encode()
 DATES = b"2015-09-13T16:05:03.123+02:00", b"Sep 13 15 2:05 PM", b"1.442153103e+9", b"20150913140503"
 EXTREMES = (
@@ -74,11 +80,14 @@ def main(rounds=3000, seed=0):
     with pytest.raises(IndexError):  # or this run would prove nothing
         at(np.zeros(1, np.uint8), 1)
     dice, gatherer, times = random.Random(seed), Gatherer(), TimeReader("Asia/Tokyo", "dmy")
+    users = UserReader(counting(user="ip"), "json")
     formats = [
         (JsonFields(["a.b", "a.c", "d"]), JSON),
         (CombinedFields(NAMES), LOG),
         (CsvFields(["x", "z"], "x,y,z"), CSV),
         (LineFields(["line"]), CSV),
+        (CombinedFields(NAMES), PROXIED),
+        (JsonFields(["ip", "remote_addr"]), HEADER),
     ]
     formats[2][0].use_header("x,y,z")
     for _ in range(rounds):
@@ -90,6 +99,7 @@ def main(rounds=3000, seed=0):
                 text = found.text(field)
                 assert inside(text)
                 text.keys(), text.is_utf8(), text.pack()
+                assert inside(users.read(Text.of([text.raw(0)])))
         with suppress(UserError):
             times.read(Text.of([damaged(dice, dice.choice(DATES))]))
         data = np.frombuffer(bytearray(damaged(dice, b"\n".join([JSON, CSV, LOG]))), np.uint8)
