@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from stream.report import Records, Report
+from stream.report import Notice, Records, Report
 from stream.sources.source import Status
 from stream.state.saver import Saves
 
@@ -18,6 +18,7 @@ class Edition:
     made_at: float | None = None
     seconds: float = 0.0
     rejected_at: dict[str, dict[str, float]] = field(default_factory=dict)  # by stream and reason
+    notices: dict[str, tuple[Notice, ...]] = field(default_factory=dict)  # by stream
 
 
 @dataclass(frozen=True, slots=True)

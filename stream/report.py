@@ -31,6 +31,13 @@ class Records(Struct, frozen=True):
         return {"counted": self.counted, "filtered": self.filtered, **self.rejected}
 
 
+class Notice(Struct, frozen=True):
+    """Something about a stream's records that its operator should know, and what to do about it."""
+
+    kind: str  # one word from a fixed set, for programs
+    text: str
+
+
 class TopUser(Struct, frozen=True):
     user: str | None  # withheld from a reader who may not see ids
     events: int
@@ -104,3 +111,4 @@ class Report(Struct, frozen=True):
     activity: ActivityReport | None
     symbols: SymbolReport | None
     coverage: float | None = None  # among replicas: the share of partitions that are up to date
+    old: bool = False  # a service's window that ended too long ago to stand for now

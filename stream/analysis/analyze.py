@@ -8,11 +8,10 @@ from dataclasses import replace
 import numpy as np
 
 from stream.analysis.backtest import Backtest
-from stream.analysis.extent import Extent
 from stream.analysis.reading import read_files
 from stream.analysis.spool import Spool
 from stream.config.model import DEFAULT_MEMORY, Counting
-from stream.config.units import Size
+from stream.config.units import SECOND, Size
 from stream.decode.batch import Batch
 from stream.decode.decoder import Decoder
 from stream.decode.outcomes import REASONS, Outcome
@@ -21,12 +20,15 @@ from stream.refit.refitter import Refitter
 from stream.report import Records, Report
 from stream.sources.file_reader import format_of
 from stream.windows.budget import Budget
+from stream.windows.extent import Extent
 from stream.windows.ring import PARTS, Ring
+from stream.windows.strays import leap_of
 from stream.windows.summary import Closing, Summary
 from stream.windows.window import Window
 
 WHOLE_INPUT = "all"
 MAX_SLOTS = 50_000
+_USUAL_WINDOW = 3600 * SECOND  # without --window, strays are judged as `run` judges them by default
 
 
 class Analysis:
@@ -42,6 +44,8 @@ class Analysis:
         self._paths, self._config, self._on_read = paths, config, on_read
         self._budget = Budget.of(memory)
         self._tally = np.zeros(len(Outcome), np.int64)
+        self._leap = leap_of([window.micros for window in config.window] or [_USUAL_WINDOW])
+        self._unfiltered = Extent(self._leap)
         self._files = [(path, config.format or format_of(path)) for path in paths]
         self._formats = sorted({name for _, name in self._files})
         self._roles, *others = {frozenset(Decoder(config, name).roles) for name in self._formats}
@@ -68,12 +72,12 @@ class Analysis:
         return [replace(each, start=None, end=None, partial=False) for each in window.summaries()]
 
     def _timed(self) -> tuple[list[Summary], list[Closing]]:
-        config, extent = self._config, Extent()
+        config, extent = self._config, Extent(self._leap)
         with closing(Spool()) as spool:
             for batch in self._batches():
                 extent.add(batch.times)
                 spool.add(batch)
-            first, last = extent.span(time.time_ns() // 1000) if len(spool) else (0, 0)
+            first, last = self._span(extent) if len(spool) else (0, 0)
             rings = self._rings(first, last)
             budget = self._budget.split(len(rings) * 4)  # a quarter is for the backtest
             windows = [
@@ -95,6 +99,15 @@ class Analysis:
             summaries = [replace(summary, partial=False) for summary in summaries]
         return summaries, [each for backtest in backtests for each in backtest.closings()]
 
+    def _span(self, extent: Extent) -> tuple[int, int]:
+        """Return the first and last time to report on. Filtered records bear out sparse events."""
+        now = time.time_ns() // 1000
+        log = self._unfiltered.bounds(now) if self._unfiltered else None
+        bounds = extent.bounds(now, log)
+        if self._config.window and log and log.last > bounds.last + self._leap:
+            return bounds.first, log.last
+        return bounds.first, bounds.last
+
     def _rings(self, first: int, last: int) -> dict[str, Ring]:
         """Each ends exactly with the last event, so nothing slides."""
         slot = self._config.slot
@@ -115,11 +128,12 @@ class Analysis:
         return {WHOLE_INPUT: Ring((slots + 1) * slot.micros, slots + 1, slides=False)}
 
     def _within(self, batch: Batch, first: int, last: int) -> Batch:
-        """A stray from the future is rejected. One from the past counts, as of the start."""
-        if batch.times.max() > last:
-            self._tally[Outcome.FUTURE] += np.count_nonzero(batch.times > last)
-            batch = batch[batch.times <= last]
-        return batch if self._config.window else replace(batch, times=batch.times.clip(first))
+        """Reject the strays, which are all that lie outside these times."""
+        if first <= batch.times.min() and batch.times.max() <= last:
+            return batch
+        before, after = batch.times < first, batch.times > last
+        self._tally[[Outcome.LATE, Outcome.FUTURE]] += before.sum(), after.sum()
+        return batch[~(before | after)]
 
     def _fill(self, windows: Sequence[Window | Backtest], batches: Iterable[Batch]) -> None:
         for batch in batches:
@@ -128,7 +142,8 @@ class Analysis:
                 window.add(batch)
 
     def _batches(self) -> Iterator[Batch]:
-        for batch, others in read_files(self._files, self._config, self._on_read):
+        for batch, sample, others in read_files(self._files, self._config, self._on_read):
+            self._unfiltered.add(sample)
             self._tally += others
             if len(batch):
                 yield batch

@@ -11,7 +11,9 @@ from itertools import islice
 
 from stream.config.model import Counting
 from stream.decode.batch import Batch, Chunk
+from stream.decode.decoded import Decoded
 from stream.decode.decoder import ENOUGH_RECORDS, Decoder
+from stream.decode.repeated_hour import RepeatedHour
 from stream.decode.text import Ints
 from stream.sources.file_reader import FileReader
 
@@ -19,7 +21,8 @@ from stream.sources.file_reader import FileReader
 THREADS = min(os.cpu_count() or 1, 4)
 _AHEAD = 4  # Chunks of each file; more keeps the cores a little busier, and costs memory
 
-Decoded = tuple[Batch, Ints]
+# A Chunk's events, a sample of its times from before any filter, and its other outcomes' counts.
+Taken = tuple[Batch, Ints, Ints]
 
 
 class _Lane:
@@ -27,17 +30,19 @@ class _Lane:
 
     def __init__(self, reader: FileReader, decoder: Decoder, pool: ThreadPoolExecutor) -> None:
         self.decoder, self.records = decoder, 0
+        self._hours = RepeatedHour()
         self._ahead: queue.Queue[tuple[int, Future[Decoded]] | None] = queue.Queue(_AHEAD)
         threading.Thread(target=self._read, args=(reader, pool), daemon=True).start()
 
-    def take(self) -> tuple[int, Decoded] | None:
+    def take(self) -> tuple[int, Taken] | None:
         """The bytes read from disk for the next Batch, and that Batch. None at the end."""
         item = self._ahead.get()
         if item is None:
             return None
-        batch, others = decoded = item[1].result()
-        self.records += len(batch) + int(others.sum())
-        return item[0], decoded
+        decoded = item[1].result()
+        batch, sample = decoded.settle(self._hours)
+        self.records += len(batch) + int(decoded.others.sum())
+        return item[0], (batch, sample.times, decoded.others)
 
     def _read(self, reader: FileReader, pool: ThreadPoolExecutor) -> None:
         position = kept = 0
@@ -47,7 +52,7 @@ class _Lane:
                     decoding = pool.submit(self._decode, chunk)
                     if kept < ENOUGH_RECORDS:
                         # Until then the decoder is still learning the header and the fields.
-                        kept += len(decoding.result()[0])
+                        kept += decoding.result().events
                     reached = reader.raw.tell() if reader.regular else reader.offset
                     self._ahead.put((reached - position, decoding))
                     position = reached
@@ -59,13 +64,14 @@ class _Lane:
         self._ahead.put(None)
 
     def _decode(self, chunk: Chunk) -> Decoded:
-        batch, others = self.decoder.decode(chunk)
-        return batch.hashed(), others
+        decoded = self.decoder.read(chunk)
+        self.decoder.require_fields(ENOUGH_RECORDS)
+        return decoded.hashed()
 
 
 def read_files(
     files: Sequence[tuple[str, str]], config: Counting, on_read: Callable[[int], None]
-) -> Iterator[Decoded]:
+) -> Iterator[Taken]:
     """`files` are paths with their formats. `on_read` is told of each further count of bytes."""
     with ThreadPoolExecutor(THREADS) as pool:
         waiting = (

@@ -67,17 +67,31 @@ def _clock(digits: int) -> int:
 
 
 @loop
+def read_compact(data: Bytes, start: int, end: int) -> tuple[int, int]:
+    """YYYYMMDD, then as many as there are of HH, MM, SS and three digits of milliseconds."""
+    whole, stop = _number(data, start, end)
+    digits, millis = end - start, 0
+    if digits == 17:
+        whole, millis, digits = whole // 1000, whole % 1000, 14
+    whole *= _POWERS[14 - digits]
+    date, clock = whole // 10**6, _clock(whole % 10**6)
+    if stop != end or clock < 0 or not 1990 <= date // 10000 < 2100:
+        return 0, BAD
+    return _instant(date // 10000, date // 100 % 100, date % 100, clock + 1000 * millis)
+
+
+@loop
 def read_epoch(data: Bytes, start: int, end: int) -> tuple[int, int]:
     """A bare number. Its size gives its unit: each is a thousand times the last from 1973 on."""
     whole, i = _number(data, start, end)
     digits = i - start
     if digits == 0 or digits > 19:
         return 0, BAD
-    if i == end and digits in (8, 14) and 1990 <= whole // _POWERS[digits - 4] < 2100:
-        date = whole // _POWERS[digits - 8]
-        clock = _clock(whole % _POWERS[digits - 8])
-        if clock >= 0:
-            return _instant(date // 10000, date // 100 % 100, date % 100, clock)
+    # As epochs, these would lie in the 1970s, or after 2500.
+    if i == end and digits in (8, 12, 14, 17):
+        time, worth = read_compact(data, start, end)
+        if worth == LOCAL or (digits == 12 and 1990 <= whole // _POWERS[8] < 2100):
+            return time, worth
     millionths, stop = _fraction(data, i, end)
     if stop + 1 < end and at(data, stop) | 32 == 101 and digits == 1:
         decimals, places = _number(data, i + 1, stop)[0], min(max(stop - i - 1, 0), 18)

@@ -1,6 +1,7 @@
 """Gives each record of a Chunk its outcome, and makes a Batch of those that count."""
 
 import logging
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
@@ -10,6 +11,7 @@ from stream.config.model import Counting, Stream
 from stream.decode.batch import Batch, Chunk
 from stream.decode.combined_fields import CombinedFields
 from stream.decode.csv_fields import CsvFields
+from stream.decode.decoded import Decoded
 from stream.decode.envelope import KEY, envelope_field, is_envelope
 from stream.decode.fields import ABSENT, BOOLEAN, NOT_A_RECORD, VALUE, Described, Fields, Format
 from stream.decode.filters import keeps
@@ -17,10 +19,11 @@ from stream.decode.json_fields import JsonFields, paths_in
 from stream.decode.line_fields import LineFields
 from stream.decode.outcomes import MAX_VALUE_BYTES, Outcome
 from stream.decode.registry.framed_json import FramedJsonFields, without_frames
-from stream.decode.text import Bytes, Ints, Text
-from stream.decode.times import TimeReader
+from stream.decode.repeated_hour import RepeatedHour
+from stream.decode.text import Bytes, Ints, Rows, Text
+from stream.decode.times import TimeError, TimeReader
 from stream.decode.users import UserReader
-from stream.errors import UserError
+from stream.errors import UnavailableError, UserError
 from stream.state.format import State
 
 log = logging.getLogger(__name__)
@@ -28,6 +31,9 @@ log = logging.getLogger(__name__)
 # A field is taken for a typo once this many records lack it and none has had it.
 ENOUGH_RECORDS = 1000
 _SAMPLES, _SAMPLE_BYTES = 20, 100_000
+# Filtered records show how far time has come, but reading all their times would be slow. So it is
+# done for enough at each end of a Chunk to outnumber any strays, and for a spread between.
+_SAMPLED_AT_ENDS, _SAMPLED_BETWEEN = 32, 256
 
 
 class Decoder:
@@ -39,16 +45,44 @@ class Decoder:
             )
         self._filters = config.filter
         names = dict.fromkeys([*self.roles.values(), *(rule.field for rule in config.filter)])
-        self._in_value = [name for name in names if not is_envelope(name)]
+        self._users = UserReader(config, format_name)
+        wanted = dict.fromkeys([*names, *self._users.companions])
+        self._in_value = [name for name in wanted if not is_envelope(name)]
         self._in_envelope = [name for name in names if is_envelope(name)]
         self.format = _open_format(format_name, self._in_value, config) if self._in_value else None
         self._times = TimeReader(config.timezone, config.date_order)
-        self._users = UserReader(config, format_name)
         self._unseen = dict.fromkeys(names, 0)  # field: the records that have lacked it
         self._samples: list[bytes] = []
+        self.misfit: str | None = None  # why the latest records could not be read at all
 
     def decode(self, chunk: Chunk) -> tuple[Batch, Ints]:
-        """The events, and the number of records that had each other outcome."""
+        """Return one Chunk's events, and the number of records that had each other outcome.
+
+        Raises UserError if the settings do not fit the records.
+        """
+        decoded = self.read(chunk)
+        self.require_fields(ENOUGH_RECORDS)
+        return decoded.settle(RepeatedHour())[0], decoded.others
+
+    def read_or_reject(self, chunk: Chunk) -> Decoded:
+        """Like `read`, but records that the settings do not fit are rejected. `misfit` says why."""
+        try:
+            decoded = self.read(chunk)
+            self.end_file()
+        except UserError as error:
+            if isinstance(self.format, Described) and not isinstance(error, TimeError):
+                raise UnavailableError(str(error)) from None  # the registry is at fault
+            self.misfit, others = str(error), np.zeros(len(Outcome), np.int64)
+            outcome = error.outcome if isinstance(error, TimeError) else Outcome.MALFORMED
+            others[outcome] = len(chunk.records)
+            others[Outcome.UNREADABLE_BATCH] = chunk.unreadable
+            return Decoded(self.no_events(), others)
+        if len(decoded.rows):
+            self.misfit = None
+        return decoded
+
+    def read(self, chunk: Chunk) -> Decoded:
+        """Raises UserError if no record of the Chunk could be read with these settings."""
         if self._unseen and len(self._samples) < _SAMPLES:
             small = np.flatnonzero(chunk.records.lengths < _SAMPLE_BYTES)
             self._samples += map(without_frames(chunk.records).raw, small[:_SAMPLES])
@@ -61,7 +95,8 @@ class Decoder:
 
         texts = {role: values[name] for role, name in self.roles.items()}
         if "user" in texts:
-            texts["user"] = self._users.read(texts["user"])
+            companions = [values[name] for name in self._users.companions]
+            texts["user"] = self._users.read(texts["user"], companions)
             _mark(outcomes, kinds[self.roles["user"]] == BOOLEAN, Outcome.NO_USER)
         for role, text in texts.items():
             lengths = text.lengths
@@ -73,18 +108,23 @@ class Decoder:
             if not checked and (role, name) != ("user", KEY):  # a binary key is still one user
                 _mark(outcomes, ~text.is_utf8(), Outcome.NOT_UTF8)
 
-        times = chunk.times
+        sample = _time_sample(outcomes, chunk.partitions) if self._filters else None
+        times, shifts = chunk.times, None
         if "time" in texts:
-            rows = np.flatnonzero(outcomes == 0)
-            times = np.zeros(len(outcomes), np.int64)
-            times[rows], outcomes[rows] = self._times.read(texts.pop("time")[rows])
+            times, shifts = self._read_times(texts.pop("time"), outcomes, sample)
         batch, tally = Batch(times, chunk.partitions, texts), np.zeros(len(Outcome), np.int64)
+        rows: Rows = slice(None)
         if outcomes.any():
             tally += np.bincount(outcomes, minlength=NOT_A_RECORD)[: len(Outcome)]
             tally[Outcome.COUNTED] = 0
-            batch = batch[np.flatnonzero(outcomes == 0)]
+            rows = _timed_rows(outcomes, sample)
         tally[Outcome.UNREADABLE_BATCH] += chunk.unreadable
-        return batch, tally
+        marks = None if sample is None else (outcomes[rows] == 0, sample[rows])
+        return Decoded(batch[rows], tally, marks, None if shifts is None else shifts[rows])
+
+    def no_events(self) -> Batch:
+        texts = {role: Text.of([]) for role in self.roles if role != "time"}
+        return Batch(np.zeros(0, np.int64), np.zeros(0, np.int32), texts)
 
     @property
     def paths(self) -> list[str]:
@@ -95,32 +135,42 @@ class Decoder:
 
     def require_fields(self, among: int) -> None:
         """Raise if a field has been in none of at least `among` records."""
-        for name, message in self.missing_fields(among).items():
-            if name in self.roles.values() or any(
-                rule.field == name and not rule.negated for rule in self._filters
-            ):
-                raise UserError(message)
-            log.warning("%s", message)  # a field that marks records to drop may well be rare
-            del self._unseen[name]
+        self.excuse_rare_fields(among)
+        for message in self.missing_fields(among).values():
+            raise UserError(message)
+
+    def excuse_rare_fields(self, among: int) -> None:
+        """Warn once of a missing field that only marks records to drop, since it may be rare."""
+        needed = {*self.roles.values(), *(r.field for r in self._filters if not r.negated)}
+        if self._unseen.keys() - needed:
+            for name, message in self.missing_fields(among).items():
+                if name not in needed and self._unseen.pop(name, None) is not None:
+                    log.warning("%s", message)
 
     def missing_fields(self, among: int) -> dict[str, str]:
         """Those that have been in none of at least `among` records, each with its message."""
         return {
             name: f'field "{name}" is in none of the first {lacking:,} records; '
             f"they have: {', '.join(self.paths)[:600]}"
-            for name, lacking in self._unseen.items()
+            for name, lacking in list(self._unseen.items())
             if lacking >= among
         }
 
     def state(self) -> State:
         """What has been learnt from the records so far."""
         header = self.format.header if isinstance(self.format, CsvFields) else ""
-        return {"header": header, "date_order": self._times.order, "unseen": list(self._unseen)}
+        return {
+            "header": header,
+            "date_order": self._times.order,
+            "hourly": self._times.hourly,
+            "unseen": list(self._unseen),
+        }
 
     def restore(self, state: State) -> None:
         if state["header"] and isinstance(self.format, CsvFields):
             self.format.use_header(state["header"])
         self._times.order, self._unseen = state["date_order"], dict.fromkeys(state["unseen"], 0)
+        self._times.hourly = state.get("hourly")
 
     def end_file(self) -> None:
         """Raise if the file never came to a header."""
@@ -129,6 +179,10 @@ class Decoder:
 
     def _fields(self, chunk: Chunk) -> tuple[Bytes, dict[str, Text], dict[str, Bytes]]:
         """Each record's outcome so far, and each field's text and kind."""
+        if isinstance(self.format, CsvFields) and not self.format.header:
+            chunk = replace(
+                chunk, opens_file=True
+            )  # a header may yet come, after any number of rows
         found = self.format.split(chunk) if self.format else Fields.blank(chunk, 0)
         values = {name: found.text(i) for i, name in enumerate(self._in_value)}
         kinds = dict(zip(self._in_value, found.kinds, strict=True))
@@ -136,6 +190,25 @@ class Decoder:
             values[name] = envelope_field(chunk, name)
             kinds[name] = np.where(values[name].lengths, VALUE, ABSENT).astype(np.uint8)
         return found.outcomes, values, kinds
+
+    def _read_times(
+        self, text: Text, outcomes: Bytes, sample: NDArray[np.bool_] | None
+    ) -> tuple[Ints, Ints | None]:
+        """Reject the records that have no usable time, and strike those off `sample`."""
+        rows = _timed_rows(outcomes, sample)
+        times, shifts = np.zeros(len(outcomes), np.int64), None
+        times[rows], verdicts, found = self._times.read(text[rows])
+        if verdicts.any():
+            bad = np.flatnonzero(verdicts)
+            rows_at_fault = rows[bad]
+            counted = outcomes[rows_at_fault] == 0
+            outcomes[rows_at_fault[counted]] = verdicts[bad[counted]]
+            if sample is not None:
+                sample[rows_at_fault] = False
+        if found is not None:
+            shifts = np.zeros_like(times)
+            shifts[rows] = found
+        return times, shifts
 
     def _look_for_fields(
         self, kinds: dict[str, Bytes], readable: NDArray[np.bool_], kept: NDArray[np.bool_]
@@ -145,7 +218,21 @@ class Decoder:
                 del self._unseen[name]
             else:
                 self._unseen[name] += int((kept if name in self.roles.values() else readable).sum())
-        self.require_fields(ENOUGH_RECORDS)
+
+
+def _time_sample(outcomes: Bytes, partitions: NDArray[np.int32]) -> NDArray[np.bool_]:
+    """Mark a few records at both ends of each partition's, and an even spread of all."""
+    rows = np.flatnonzero(outcomes <= Outcome.FILTERED)
+    sample = np.zeros(len(outcomes), np.bool_)
+    if len(rows):
+        firsts = np.flatnonzero(np.diff(partitions[rows], prepend=-1))
+        near = firsts[:, None] + np.arange(-_SAMPLED_AT_ENDS, _SAMPLED_AT_ENDS)
+        sample[rows[near % len(rows)]] = sample[rows[:: len(rows) // _SAMPLED_BETWEEN + 1]] = True
+    return sample
+
+
+def _timed_rows(outcomes: Bytes, sample: NDArray[np.bool_] | None) -> Ints:
+    return np.flatnonzero(outcomes == 0 if sample is None else (outcomes == 0) | sample)
 
 
 def _mark(outcomes: Bytes, where: NDArray[np.bool_], outcome: Outcome) -> None:
@@ -159,7 +246,7 @@ def _open_format(name: str, fields: list[str], config: Counting) -> Format:
         case "csv":
             return CsvFields(fields, config.columns)
         case "combined":
-            return CombinedFields(fields)
+            return CombinedFields(fields, config.proxy)
         case "text":
             return LineFields(fields)
         case "avro" | "protobuf":

@@ -40,7 +40,7 @@ class Trial:
 
 
 def try_sample(config: Stream, sample: Sample) -> Trial:
-    """Raises UserError where `run` would."""
+    """Raises UserError if the settings do not fit the records."""
     format_name = config.format or sample.format
     pipeline, decoder = Pipeline(config, format_name), Decoder(config, format_name)
     events: list[dict[str, str]] = []

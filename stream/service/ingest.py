@@ -3,20 +3,21 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from stream.config.model import Stream
 from stream.decode.batch import Chunk
-from stream.errors import UnavailableError
+from stream.errors import UnavailableError, UserError
 from stream.pipeline import Pipeline, Snapshot
 from stream.refit.refitter import Refitter
 from stream.refit.rejections import Rejections
+from stream.report import Notice
 from stream.sources.read_ahead import ReadAhead
 from stream.sources.source import Resumable, Source, Status, log_change
 from stream.state.folder import StateFolder
 from stream.state.format import State
-from stream.state.identity import identity_of
+from stream.state.identity import Difference, difference, identity_of
 from stream.state.saver import Saver
 from stream.windows.budget import Budget
 
@@ -35,7 +36,12 @@ class Ingest:
     def __init__(self, config: Stream, source: Source, budget: Budget | None = None) -> None:
         self.name, self.config = config.name, config
         self._source = ReadAhead(source) if isinstance(source, Resumable) else source
-        self.pipeline = Pipeline(config, source.format or "json", budget)
+        self._budget, self._resumable = budget, isinstance(source, Resumable)
+        # Until content has settled the format, a stand-in gives the windows something to show.
+        self._format = source.format
+        stand_in = config.format or ("json" if config.user or config.symbol else "combined")
+        self.pipeline = Pipeline(config, source.format or stand_in, budget)
+        self._misfit: str | None = None  # why the settings cannot read the format that was found
         self.refitter = Refitter(config.name, config)
         self.saver: Saver | None = None
         self.rejections = Rejections(config.name, self.pipeline.records)
@@ -50,21 +56,26 @@ class Ingest:
     def replaying(self) -> bool:
         return self._replaying_for > 0
 
-    @property
-    def identity(self) -> State:
-        return identity_of(self.config, self._source.format or "json")
+    def compare(self, saved: State) -> Difference:
+        """Compare a saved identity with this stream's. If the format is still open, any fits."""
+        return difference(saved, self._identity(self._format or saved["format"]))
 
-    def keep_state(self, folder: StateFolder, period: float, restored: bool = False) -> None:
-        """Go on from the folder's checkpoint, if it has a usable one, and save to it from now."""
+    def go_on(self, earlier: Iterable[State], folder: StateFolder | None, period: float) -> None:
+        """Continue the first earlier state that fits, or else the folder's, and save from now."""
         if not isinstance(self._source, Resumable):
             return
-        self.saver = Saver(folder, self.name, period)
-        if not restored and (state := folder.load(self.name, self.identity)):
-            self.restore(state)
+        ranked = [(self.compare(state["identity"]), state) for state in earlier]
+        state = next((state for differs, state in ranked if not differs), None)
+        if folder and not state and (state := folder.load(self.name, self.compare)):
             self._replaying_for = _REPLAY_SECONDS
             log.info("stream %s: going on from the saved state", self.name)
-        else:
-            self.saver.save_now(self.state())  # so that even the first crash starts from here
+        state = state or next((state for differs, state in ranked if not differs.changed), None)
+        if state:
+            self._restore(state)
+        if folder:
+            self.saver = Saver(folder, self.name, period)
+            if self.settled and not self.replaying:
+                self.saver.save_now(self.state())  # so that even the first crash starts from here
 
     def run(self, on_change: Callable[[], None]) -> None:
         """Until `stop` is set."""
@@ -79,13 +90,14 @@ class Ingest:
 
     @property
     def settled(self) -> bool:
-        """Whether the windows hold exactly what lies before the source's position."""
-        return self._undecoded is None
+        """Whether the source has a position, and the windows hold exactly what lies before it."""
+        return self._resumable and self._format is not None and self._undecoded is None
 
     def step(self) -> bool:
         """Read once. Returns whether the stream has just caught up, or lost or found a source."""
         chunk, self._undecoded = self._undecoded or self._source.read(_READ_SECONDS), None
         status, now = self._source.status, time.time_ns() // 1000
+        self._follow_format()
         try:
             if chunk is not None:
                 self.pipeline.feed(chunk, now, status.behind)
@@ -94,8 +106,6 @@ class Ingest:
             time.sleep(_RETRY_SECONDS)
         if status.caught_up:
             self.pipeline.rest(now, status.behind)
-            for message in self.pipeline.decoder.missing_fields(1).values() if chunk else ():
-                log.warning("stream %s: %s", self.name, message)  # too few records to be sure
         log_change(self.name, self.status, status)
         before = self.caught_up, bool(self.status.problem), self.status.partial
         done = status.caught_up and self.pipeline.timeline.held is None
@@ -106,26 +116,51 @@ class Ingest:
         return before != (self.caught_up, bool(status.problem), status.partial)
 
     def snapshot(self, status: Status) -> Snapshot:
-        return self.pipeline.snapshot(status)
+        snapshot = self.pipeline.snapshot(status)
+        if self._misfit:
+            return replace(snapshot, notices=(Notice("unreadable", self._misfit),))
+        return snapshot
+
+    def require_fit(self, among: int) -> None:
+        """Raise if the settings cannot read the records, or a field is in none of `among`."""
+        if misfit := self._misfit or self.pipeline.decoder.misfit:
+            raise UserError(misfit)
+        self.pipeline.decoder.require_fields(among)
 
     def state(self) -> State:
         """Only between steps, and when settled."""
+        assert self._format
         return {
-            "identity": self.identity,
+            "identity": self._identity(self._format),
             "source": self._position(),
             "pipeline": self.pipeline.state(),
             "refitter": self.refitter.state(),
         }
 
-    def restore(self, state: State) -> None:
+    def close(self) -> None:
+        self._source.close()
+
+    def _identity(self, format_name: str) -> State:
+        return identity_of(self.config, format_name) | {"cluster": self._source.status.cluster}
+
+    def _follow_format(self) -> None:
+        """Take up the source's format once it has one. No record has been read before then."""
+        if self._format or self._misfit or not (found := self._source.format):
+            return
+        try:
+            self.pipeline, self._format = Pipeline(self.config, found, self._budget), found
+        except UserError as error:
+            self._misfit = f"the records look like {found}, but {error}"
+
+    def _restore(self, state: State) -> None:
         assert isinstance(self._source, Resumable)
+        if self._source.format is None:
+            self._source.format = state["identity"]["format"]
+        self._follow_format()
         self.pipeline.restore(state["pipeline"])
         self.refitter.restore(state["refitter"])
         self._source.resume(state["source"])
         self.rejections = Rejections(self.name, self.pipeline.records)
-
-    def close(self) -> None:
-        self._source.close()
 
     def _position(self) -> State:
         assert isinstance(self._source, Resumable)

@@ -9,6 +9,7 @@ from msgspec import structs
 
 from stream.config.load import from_flags
 from stream.config.model import Service, Serving, Stream
+from stream.decode.decoder import ENOUGH_RECORDS
 from stream.errors import UserError
 from stream.replicas.workers import Workers
 from stream.service.ingest import Ingest
@@ -16,17 +17,23 @@ from stream.service.monitor import Monitor
 from stream.service.runner import Runner
 from stream.sources.source import Source
 from stream.state.folder import StateFolder
+from stream.state.format import State
+from stream.state.identity import difference, identity_of
 from stream.windows.budget import Budget
 
 log = logging.getLogger(__name__)
 
 Opener = Callable[[Stream], Source]
 _TRIAL_SECONDS = 2.0
+# With the backlog read, this few records without a field are enough to call it a typo.
+_ENOUGH_WHEN_CAUGHT_UP = 10
 
 
 class Lineup:
     def __init__(self, config: Service, opener: Opener) -> None:
         self._config, self._opener = config, opener
+        # With no folder to set it aside in, each stream's last replaced state waits here.
+        self._replaced: dict[str, State] = {}
         self._folder = StateFolder(config.state_dir) if config.state_dir else None
         with ExitStack() as undo:
             if self._folder:
@@ -63,6 +70,8 @@ class Lineup:
                 self._continue(each, old)
         self.monitor.adopt(runners)
         for each in retired:
+            if each.name not in {runner.name for runner in runners}:
+                self._put_by(each.name, _last_state(each))
             each.close()
         if retired or len(runners) != len(running):
             self._workers.start(adopted)
@@ -87,20 +96,21 @@ class Lineup:
                         continue
                 elif "-" in config.files:
                     raise UserError("a stream on standard input changes only at a restart")
-                else:
+                elif not old or _reads_otherwise(old.config, config):
                     self._try_out(config)
                 runners.append(self._open(config, service, undo))
             undo.pop_all()
         return runners
 
     def _try_out(self, config: Stream) -> None:
-        """A misspelt field shows only in the records, and must not end the running streams."""
+        """A misspelt field shows only in the records, and must not replace a stream that works."""
         with closing(Ingest(config, self._opener(config))) as trial:
             deadline = time.monotonic() + _TRIAL_SECONDS
             while not (trial.caught_up or trial.pipeline.records.counted):
                 trial.step()
                 if time.monotonic() > deadline:
                     break
+            trial.require_fit(_ENOUGH_WHEN_CAUGHT_UP if trial.caught_up else ENOUGH_RECORDS)
 
     def _open(self, config: Stream, service: Service, undo: ExitStack) -> Runner:
         budget = Budget.of_a_stream(service)
@@ -114,9 +124,23 @@ class Lineup:
         """From the stream that it replaces, or else the state folder. A Replica has the log."""
         if not isinstance(runner, Ingest):
             return
-        restored = False
-        if isinstance(old, Ingest) and old.settled and old.identity == runner.identity:
-            runner.restore(old.state())
-            restored = True
-        if self._folder:
-            runner.keep_state(self._folder, self._config.save_every.seconds, restored)
+        last, before = _last_state(old), self._replaced.get(runner.name)
+        runner.go_on(filter(None, [last, before]), self._folder, self._config.save_every.seconds)
+        if last and runner.compare(last["identity"]):
+            self._put_by(runner.name, last)
+        elif not last:
+            self._replaced.pop(runner.name, None)
+
+    def _put_by(self, stream: str, state: State | None) -> None:
+        if state and not self._folder:
+            self._replaced[stream] = state
+
+
+def _last_state(runner: Runner | None) -> State | None:
+    """Return the state of a runner that has stopped, if it has one that can be continued."""
+    return runner.state() if isinstance(runner, Ingest) and runner.settled else None
+
+
+def _reads_otherwise(old: Stream, new: Stream) -> bool:
+    before, after = (identity_of(each, each.format or "") for each in (old, new))
+    return bool(difference(before, after))

@@ -1,5 +1,6 @@
 """Runs the streams and the refits, and holds the latest Edition for the HTTP server."""
 
+import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -8,10 +9,13 @@ from msgspec.structs import replace
 
 from stream.config.model import Serving
 from stream.edition import Edition, Now
-from stream.report import Report
+from stream.report import Notice, Report
+from stream.service.freshness import Freshness
 from stream.service.runner import Runner
 from stream.views.metrics import render_reports
 from stream.windows.summary import Summary
+
+log = logging.getLogger(__name__)
 
 STALL_SECONDS = 60.0  # a loop that has not come round for this long is stuck
 _JOIN_SECONDS = 3.5  # for the last save; a larger state than that allows keeps its previous one
@@ -23,6 +27,7 @@ class Monitor:
         self.runners = tuple(runners)  # replaced whole, since other threads read it
         self._threads: dict[Runner, threading.Thread] = {}
         self._edition = Edition()
+        self._freshness: dict[Runner, Freshness] = {}
         self._refitted = time.monotonic()
         self._refit_due = threading.Event()
         self._failure: BaseException | None = None
@@ -90,22 +95,38 @@ class Monitor:
         began, runners = time.monotonic(), self.runners
         reports: list[Report] = []
         records, caught_up = {}, frozenset(each.name for each in runners if each.caught_up)
+        notices = {}
+        self._freshness = {
+            each: self._freshness.get(each) or Freshness(each.config, time.time_ns() // 1000)
+            for each in runners
+        }
         for each in runners:
-            status, replaying = each.status, each.replaying
-            snapshot = each.snapshot(status)
-            fresh = each.refitter.reports(
+            status, replaying, freshness = each.status, each.replaying, self._freshness[each]
+            now = time.time_ns() // 1000
+            snapshot = freshness.current(each.snapshot(status), status, now)
+            fitted = each.refitter.reports(
                 snapshot.records, map(self._beat, snapshot.summaries), snapshot.closings
             )
-            reports += map(_withdrawn, fresh) if status.problem else fresh
+            for report, summary in zip(fitted, snapshot.summaries, strict=True):
+                marked = replace(report, old=freshness.is_old(summary, now))
+                reports.append(_withdrawn(marked) if status.problem else marked)
             if not replaying:
                 records[each.name] = snapshot.records
             each.rejections.note(snapshot.records, time.time())
+            self._log_new(each.name, snapshot.notices)
+            notices[each.name] = snapshot.notices + each.rejections.notices
         metrics, self._refitted = render_reports(reports), time.monotonic()
         seconds = self._refitted - began
         rejected_at = {each.name: each.rejections.last_at for each in runners}
         self._edition = Edition(
-            tuple(reports), metrics, records, caught_up, time.time(), seconds, rejected_at
+            tuple(reports), metrics, records, caught_up, time.time(), seconds, rejected_at, notices
         )
+
+    def _log_new(self, stream: str, notices: Sequence[Notice]) -> None:
+        known = {notice.kind for notice in self._edition.notices.get(stream, ())}
+        for notice in notices:
+            if notice.kind not in known:
+                log.warning("stream %s: %s", stream, notice.text)
 
     def _beat(self, summary: Summary) -> Summary:
         """A refit of thousands of groups is slow, but not stuck."""

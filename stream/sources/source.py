@@ -37,6 +37,7 @@ class Status:
     stalls: tuple[Stall, ...] = ()
     partial: bool = False  # a stalled partition's records are missing from the windows
     ended: bool = False  # no record will ever come again
+    cluster: str | None = None  # Kafka's id for it, which outlasts a change of brokers
 
     @property
     def connected(self) -> bool:

@@ -1,9 +1,25 @@
-"""The settings that decide what is counted. State saved under others must not be continued."""
+"""The settings that decide what is counted, and whether saved state fits them."""
 
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from stream.config.model import Stream
 from stream.state.format import State
+
+# Windows are carried over a change of these, one by one.
+_LAYOUT = {"window", "slot", "pattern length", "disjoint", "max_symbols", "max_groups"}
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    """How the present settings differ from those of some saved state, by the settings' names."""
+
+    changed: tuple[str, ...]  # so that the saved counts mean something else
+    widened: tuple[str, ...]  # so that more is read, besides all that was before
+
+    def __bool__(self) -> bool:
+        return bool(self.changed or self.widened)
 
 
 def identity_of(config: Stream, format_name: str) -> State:
@@ -29,3 +45,30 @@ def identity_of(config: Stream, format_name: str) -> State:
         "max_symbols": config.max_symbols,
         "max_groups": config.max_groups,
     }
+
+
+def difference(saved: State, present: State) -> Difference:
+    """Compare two identities. A setting added since the save is None while it is unused."""
+    keys = [key for key in present if key not in _LAYOUT and present[key] != saved.get(key)]
+    if _same_cluster(saved, present):
+        keys = [key for key in keys if key not in ("kafka", "cluster")]
+    widened = [key for key in keys if _is_wider(key, saved.get(key), present[key])]
+    return Difference(tuple(key for key in keys if key not in widened), tuple(widened))
+
+
+def _same_cluster(saved: State, present: State) -> bool:
+    """Go by the cluster's own id, or failing that by whether any broker is in both lists."""
+    if saved.get("cluster") and present.get("cluster"):
+        return bool(saved["cluster"] == present["cluster"])
+    return bool(set(saved["kafka"] or ()) & set(present["kafka"] or ()))
+
+
+def _is_wider(key: str, saved: Any, present: Any) -> bool:
+    match key:
+        case "topic":
+            return set(saved) < set(present)
+        case "topic_pattern":
+            return saved is None
+        case "file" if saved and present:
+            return set(saved.split("\n")) < set(present.split("\n"))
+    return False

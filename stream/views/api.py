@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from stream.edition import Now
-from stream.report import Records, Report
+from stream.report import Notice, Records, Report
 from stream.sources.source import Stall
 from stream.state.saver import Saves
 
@@ -25,6 +25,7 @@ class StreamStatus(Struct, frozen=True):
     records: Records | None
     rejected_at: dict[str, float]  # by reason, when one was last noticed
     saves: Saves | None
+    notices: tuple[Notice, ...]  # what is amiss with the records
 
 
 class ServiceStatus(Struct, frozen=True):
@@ -61,6 +62,7 @@ def status_of(now: Now) -> ServiceStatus:
             records=edition.records.get(name),
             rejected_at=edition.rejected_at.get(name, {}),
             saves=now.saves.get(name),
+            notices=edition.notices.get(name, ()),
         )
         for name, status in now.statuses.items()
     ]

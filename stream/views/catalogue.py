@@ -25,6 +25,7 @@ CATALOGUE = {
     "window_observed_seconds": _windowed("How much of the window has been observed."),
     "window_end_timestamp_seconds": _windowed("The event time at which the window ends."),
     "window_partial": _windowed("1 while the window is not full, or records are unread or gone."),
+    "window_old": _windowed("1 if the window ended too long ago to stand for now, as in a replay."),
     "window_coverage_ratio": _windowed(
         "Among replicas, the share of partitions that are up to date."
     ),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from importlib.metadata import version
+from itertools import compress
 from typing import TypeAlias
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
@@ -45,7 +46,7 @@ def _report_samples(report: Report) -> Iterator[Sample]:
     yield "window_coverage_ratio", report.coverage
     if report.activity:
         yield "window_events", report.activity.events
-        yield from _activity_samples(report.activity)
+        yield from _activity_samples(report.activity, report.old)
     elif report.symbols:
         yield "window_events", sum(report.symbols.counts.values())
     else:
@@ -56,9 +57,12 @@ def _report_samples(report: Report) -> Iterator[Sample]:
         yield "window_observed_seconds", report.end - report.start
     yield "window_end_timestamp_seconds", report.end
     yield "window_partial", report.partial
+    yield "window_old", report.old
 
 
-def _activity_samples(activity: ActivityReport) -> Iterator[Sample]:
+def _activity_samples(activity: ActivityReport, old: bool) -> Iterator[Sample]:
+    """Nobody is flagged by an old window, since alerts take a flag to mean now."""
+    flags = [user.flagged and not old for user in activity.top]
     yield "users_seen", activity.users_seen
     for name, estimate in [
         ("pml_audience_users", activity.audience),
@@ -71,7 +75,7 @@ def _activity_samples(activity: ActivityReport) -> Iterator[Sample]:
     if activity.heavy_rate is not None:
         yield "heavy_threshold_automatic", activity.heavy_rate_is_automatic
     if activity.heavy_rate is not None or not activity.users_seen:
-        yield "sustained_heavy_users", sum(bool(u.flagged and u.sustained) for u in activity.top)
+        yield "sustained_heavy_users", sum(bool(u.sustained) for u in compress(activity.top, flags))
     for percentile, rate in (activity.rate_quantiles or {}).items():
         yield "pml_user_events_per_second", rate, percentile
     for percent, share in (activity.top_shares or {}).items():
@@ -87,7 +91,7 @@ def _activity_samples(activity: ActivityReport) -> Iterator[Sample]:
         yield "top_user_events", user.events, str(rank)
         yield "top_user_heavy_ratio", user.heavy_probability, str(rank)
         yield "top_user_sustained", user.sustained, str(rank)
-        yield "top_user_flagged", user.flagged, str(rank)
+        yield "top_user_flagged", flags[rank - 1], str(rank)
         yield "top_user_exempt", user.exempt, str(rank)
 
 

@@ -73,11 +73,18 @@ class Activity:
     def restore(self, state: State, keep: NDArray[np.bool_] | None = None) -> None:
         """Everything else follows from the panes, so it is rebuilt and never stored."""
         self._clear()
+        self._sheddings = {}
+        self.absorb(state, keep)
+
+    def absorb(self, state: State, keep: NDArray[np.bool_] | None = None) -> None:
+        """Add saved events to those that are held."""
         for pane, keys, counts in replay(state["tally"], keep):
             self._count(pane, keys, counts)
         rows = self._tally.index.find(np.array(state["named_keys"]))
         self._names.restore(rows, state["names"], self._tally.counts)
-        self._sheddings = {pane: Shedding(*rest) for pane, *rest in state["sheddings"]}
+        for pane, level, dropped in state["sheddings"]:
+            held = self._sheddings.get(pane, Shedding(0, 0))
+            self._sheddings[pane] = Shedding(max(level, held.level), held.largest_dropped + dropped)
 
     def roll_call(self, most: int) -> Roll:
         """A fair sample of about `most` users or fewer."""

@@ -57,12 +57,20 @@ class Group:
             "symbols": self.symbols.state() if self.symbols else None,
         }
 
-    def restore(self, state: State) -> None:
+    def restore(self, state: State, with_order: bool) -> None:
         self.events = Counter(dict(state["events"]))
         if self.activity:
             self.activity.restore(state["activity"])
         if self.symbols:
-            self.symbols.restore(state["symbols"])
+            (self.symbols.restore if with_order else self.symbols.absorb)(state["symbols"])
+
+    def absorb(self, state: State) -> None:
+        """Add another group's saved events. The order of their symbols is not known."""
+        self.events.update(dict(state["events"]))
+        if self.activity:
+            self.activity.absorb(state["activity"])
+        if self.symbols:
+            self.symbols.absorb(state["symbols"])
 
     def summarize(self, span: Span) -> tuple[int, ActivitySummary | None, SymbolSummary | None]:
         by_part = np.zeros(PARTS, np.int64)

@@ -9,6 +9,7 @@ from stream.decode.distinct import Distinct, distinct
 from stream.decode.text import Ints, Text, key_of
 from stream.state.format import State
 from stream.windows.group import Group
+from stream.windows.ring import NEVER
 from stream.windows.split import split
 from stream.windows.summary import OTHER
 
@@ -25,6 +26,22 @@ class Groups:
         self._names: dict[int, str] = {}  # by key
         # The events that slid these out of the window may be their own, and continue their order.
         self.drained: dict[str, Group] = {}
+        # Groups saved under a higher cap go on unseen, until the pane `_hidden_until` expires, in
+        # case the cap is raised again. Meanwhile `_overflow` has them and OTHER together.
+        self._hidden: set[str] = set()
+        self._hidden_until = NEVER
+        self._overflow: Group | None = None
+
+    @property
+    def shown(self) -> dict[str, Group]:
+        if self._overflow is None:
+            return self.by_name
+        named = {name: group for name, group in self.by_name.items() if name not in self._hidden}
+        return named | {OTHER: self._overflow}
+
+    @property
+    def held(self) -> list[Group]:
+        return [*self.by_name.values(), *([self._overflow] if self._overflow else [])]
 
     def add(self, batch: Batch, places: Ints, oldest: int) -> None:
         values = batch.texts["group"]
@@ -38,9 +55,15 @@ class Groups:
         for label, rows, _ in split(labels[each.inverse]):
             if group := groups[label]:
                 group.add(batch[rows], places[rows], oldest)
+        if self._overflow:
+            overflows = np.array([name == OTHER or name in self._hidden for name in index])
+            if len(rows := np.flatnonzero(overflows[labels[each.inverse]])):
+                self._overflow.add(batch[rows], places[rows], oldest)
 
     def expire_before(self, oldest: int) -> None:
-        for group in self.by_name.values():
+        if self._overflow and oldest > self._hidden_until:
+            self.by_name, self._hidden, self._overflow = self.shown, set(), None
+        for group in self.held:
             group.expire_before(oldest)
         self.drained |= {name: group for name, group in self.by_name.items() if not group.events}
         self.by_name = {name: group for name, group in self.by_name.items() if group.events}
@@ -54,11 +77,18 @@ class Groups:
             "names": list(self._names.items()),
         }
 
-    def restore(self, state: State) -> None:
+    def restore(self, state: State, with_order: bool) -> None:
         for name, saved in state["by_name"].items():
             self.by_name[name] = self._make()
-            self.by_name[name].restore(saved)
+            self.by_name[name].restore(saved, with_order)
         self.named_in, self._names = state["named_in"], dict(state["names"])
+        sizes = {name: g.events.total() for name, g in self.by_name.items() if name != OTHER}
+        self._hidden = set(sorted(sizes, key=lambda name: (-sizes[name], name))[self._cap :])
+        if self._hidden:
+            self._overflow = self._make()
+            for name in sorted((self._hidden | {OTHER}) & self.by_name.keys()):
+                self._overflow.absorb(state["by_name"][name])
+            self._hidden_until = max(self._overflow.events, default=NEVER)
 
     def _known(self, each: Distinct) -> np.typing.NDArray[np.bool_]:
         return np.isin(each.keys, np.fromiter(self._names, np.uint64, len(self._names)))

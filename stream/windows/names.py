@@ -41,7 +41,7 @@ class Names:
 
     def restore(self, rows: Rows32, names: list[str], counts: Ints) -> None:
         """Row -1 is a user who is no longer held."""
-        self.by_row = {r: name for r, name in zip(rows.tolist(), names, strict=True) if r >= 0}
+        self.by_row |= {r: name for r, name in zip(rows.tolist(), names, strict=True) if r >= 0}
         self.prune(counts)
 
     def busiest(self, profile: Profile, counts: Ints, keys: Keys) -> Ints:

@@ -1,5 +1,7 @@
 """One group's symbols in one window: exact counts of all, and the order of the commonest."""
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,7 +11,7 @@ from stream.decode.text import Keys, Text, key_of
 from stream.state.format import State
 from stream.windows import sampling
 from stream.windows.key_index import KeyIndex, Rows32
-from stream.windows.ring import Ring
+from stream.windows.ring import NEVER, Ring
 from stream.windows.summary import OTHER, SymbolSummary
 from stream.windows.tally import Tally, replay
 
@@ -21,11 +23,13 @@ class Symbols:
     def __init__(self, ring: Ring, cap: int, length: int, overlapping: bool) -> None:
         self._cap = cap
         self._tables = ring.tables
+        self._new_counters = partial(OccludedCounters, self._tables, length, overlapping)
         self._tally = Tally()
-        self._codes = KeyIndex()
+        self._codes, self._names = KeyIndex(), [OTHER]  # names by code
         self._codes.add(np.array([key_of(OTHER)], np.uint64))
-        self._names = [OTHER]  # by code
-        self._counters = OccludedCounters(self._tables, length, overlapping)
+        self._counters = self._new_counters()
+        # If it was saved under a higher cap, it keeps the extra names until this pane expires.
+        self._over_cap_until: int | None = None
 
     @property
     def nbytes(self) -> int:
@@ -52,6 +56,8 @@ class Symbols:
     def expire(self, pane: int) -> None:
         self._tally.expire(pane)
         self._counters.clear(pane % self._tables)
+        if self._over_cap_until is not None and pane >= self._over_cap_until:
+            self._recode(self._named())
 
     def shed(self) -> None:
         """Rare symbols that have no code lose their counts, which stay in the total of OTHER."""
@@ -72,13 +78,37 @@ class Symbols:
         self._codes.add(np.array(state["coded_keys"]))
         self._names = state["names"]
         self._counters.restore(state["counters"])
+        if len(self._names) > self._cap + 1:
+            self._over_cap_until = max(self._tally.panes, default=NEVER)
+
+    def absorb(self, state: State) -> None:
+        """Add saved counts to those that are held, and begin to count the order afresh."""
+        for pane, keys, counts in replay(state["tally"], None):
+            self._tally.add(pane, keys, counts)
+        saved = zip(state["coded_keys"][1:].tolist(), state["names"][1:], strict=True)
+        self._recode(self._named() | dict(saved))
 
     def summarize(self, events: int) -> SymbolSummary:
         counts = self._tally.count(self._codes.keys[: len(self._names)])
+        if len(counts) > self._cap + 1:
+            counts[1 + np.argsort(-counts[1:], kind="stable")[self._cap :]] = 0
         counts[0] = events - counts[1:].sum()
         codes = sorted(np.flatnonzero(counts).tolist(), key=lambda c: (-counts[c], self._names[c]))
         names = tuple(self._names[code] for code in codes)
         return SymbolSummary(names, counts[codes], self._counters.total().select(codes))
+
+    def _named(self) -> dict[int, str]:
+        keys = self._codes.keys[1 : len(self._names)].tolist()
+        return dict(zip(keys, self._names[1:], strict=True))
+
+    def _recode(self, names: dict[int, str]) -> None:
+        """Give new codes to the commonest of these symbols, which are by key."""
+        keys = np.fromiter(names, np.uint64, len(names))
+        keys = keys[np.argsort(-self._tally.count(keys), kind="stable")[: self._cap]]
+        self._codes, self._names = KeyIndex(), [OTHER, *(names[key] for key in keys.tolist())]
+        self._codes.add(np.array([key_of(OTHER), *keys.tolist()], np.uint64))
+        self._counters, self._over_cap_until = self._new_counters(), None
+        self._counters.forget(len(keys))  # which makes room for every code
 
     def _refill(self, tally: State, keep: NDArray[np.bool_] | None) -> None:
         self._tally = Tally()

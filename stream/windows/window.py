@@ -1,7 +1,7 @@
 """One window over a stream. It slides by whole panes."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from stream.state.format import State
 from stream.windows.budget import Budget, pair_bytes
 from stream.windows.group import Group
 from stream.windows.groups import Groups
-from stream.windows.ring import NEVER, Ring
+from stream.windows.ring import NEVER, PARTS, Ring
 from stream.windows.span import Span
 from stream.windows.split import split
 from stream.windows.summary import Closing, Summary
@@ -25,6 +25,25 @@ _FEWEST_SAMPLED = 256  # users of a group
 _GROUP_BYTES = 2**18  # what a group holds at most besides its tables: names and histograms
 
 
+@dataclass(frozen=True, slots=True)
+class Shape:
+    """The settings that decide how a window's counts are laid out."""
+
+    length: int
+    panes: int
+    pattern: int  # the length of the longest
+    disjoint: bool
+
+    @staticmethod
+    def of(ring: Ring, pattern: int, disjoint: bool) -> "Shape":
+        return Shape(ring.length, ring.panes, pattern, disjoint)
+
+    @property
+    def cut(self) -> tuple[int, int]:
+        """Windows with the same cut count the same, but for the order of symbols."""
+        return self.length, self.panes
+
+
 class Window:
     """Holds the events from the start of its oldest pane up to `clock`."""
 
@@ -34,7 +53,11 @@ class Window:
         self.name, self.ring = name, ring
         self._grouped, self.budget = "group" in roles, budget
         self._pair_bytes = pair_bytes(config, ring.tables)
+        self.shape = Shape.of(ring, config.pattern_length, config.disjoint)
         self.clock = NEVER
+        self.retires_at: int | None = None  # set if the settings no longer name it
+        self._begun_at = NEVER  # if it was added to a stream, the stream's time then
+        self._undated_at = NEVER  # the last time that stands in for those of a backlog
         whole, each = budget.named_symbols(config, ring.tables, self._grouped)
         self.whole = Group(ring, config, roles, whole)
         self._groups = Groups(config.max_groups, lambda: Group(ring, config, roles, each))
@@ -45,6 +68,21 @@ class Window:
     @property
     def oldest(self) -> int:
         return self.ring.pane_of(self.clock) - self.ring.panes + 1
+
+    @property
+    def has_undated(self) -> bool:
+        """Whether it holds events whose times are not known, so that it can give no rates."""
+        return self._undated_at >= self.ring.start_of(self.oldest) and self._undated_at > NEVER
+
+    def begin_at(self, clock: int) -> None:
+        """Join a stream that has come this far, without the events that it has had."""
+        self._begun_at = clock
+        self.advance(clock)
+
+    def expect_undated(self, time: int) -> None:
+        """Events are coming that happened at any time between the window's end and this one."""
+        if time - self.clock > self.ring.length // PARTS:
+            self._undated_at = time
 
     def advance(self, clock: int) -> None:
         before, self.clock = self.oldest, max(self.clock, clock)
@@ -82,7 +120,10 @@ class Window:
         start = self._start()
         young = self.clock == NEVER or self.ring.pane_of(start) > self.oldest
         for _, summary in self._summarize(Span.of(self.ring, start, self.clock), complete_from):
-            yield replace(summary, partial=True) if young else summary
+            if self.has_undated:
+                yield replace(summary, start=None, partial=True)
+            else:
+                yield replace(summary, partial=True) if young else summary
 
     def mergeable(self, complete_from: int, sampled: int) -> Iterator[Summary]:
         """The same for one partition among several, each with a sample of its users."""
@@ -104,30 +145,39 @@ class Window:
     def state(self) -> State:
         self._route()
         return {
+            "ring": [self.ring.length, self.ring.slots],
+            "patterns": [self.shape.pattern, self.shape.disjoint],
             "clock": self.clock,
+            "retires_at": self.retires_at,
+            "begun_at": self._begun_at,
+            "undated_at": self._undated_at,
             "first_times": list(self._first_times.items()),
             "last_gone": self._last_gone,
             "whole": self.whole.state(),
             "groups": self._groups.state(),
         }
 
-    def restore(self, state: State) -> None:
+    def restore(self, state: State, with_order: bool = True) -> None:
+        """Without `with_order`, the patterns of symbols are counted afresh."""
+        self._begun_at, self._undated_at = (state.get(k, NEVER) for k in ("begun_at", "undated_at"))
         self.clock, self._last_gone = state["clock"], state["last_gone"]
         self._first_times = dict(state["first_times"])
-        self.whole.restore(state["whole"])
-        self._groups.restore(state["groups"])
+        self.whole.restore(state["whole"], with_order)
+        self._groups.restore(state["groups"], with_order)
 
     def _start(self) -> int:
         """A stream that was silent for the whole window before this one has only just begun."""
         opens = self.ring.start_of(self.oldest)
+        if self._begun_at > opens:
+            return min([self._begun_at, *self._first_times.values()])
         running = self._last_gone >= self.oldest - self.ring.panes
         return opens if running else min(self._first_times.values(), default=opens)
 
     def _summarize(self, span: Span, complete_from: int) -> Iterator[tuple[Group, Summary]]:
         self._route()
         since, until = (self._start(), self.clock) if self.clock > NEVER else (None, None)
-        missed = complete_from > self.ring.start_of(self.oldest)
-        for name, group in [(None, self.whole), *sorted(self._groups.by_name.items())]:
+        missed = max(complete_from, self._begun_at) > self.ring.start_of(self.oldest)
+        for name, group in [(None, self.whole), *sorted(self._groups.shown.items())]:
             partial = missed or name in self._groups.named_in
             events, activity, symbols = group.summarize(span)
             yield group, Summary(self.name, name, since, until, partial, events, activity, symbols)
@@ -144,7 +194,7 @@ class Window:
             batch, self._unrouted = Batch.join(self._unrouted).hashed(), []
             self._groups.add(batch, self._places(batch.times).clip(-1), self.oldest)
         self._groups.drained.clear()
-        groups = self.whole, *self._groups.by_name.values()
+        groups = self.whole, *self._groups.held
         pairs = sum(group.symbols.pairs for group in groups if group.symbols)
         tables = [table for g in groups for table in (g.activity, g.symbols) if table]
         self.budget.enforce(tables, pairs * self._pair_bytes + len(groups) * _GROUP_BYTES)

@@ -69,9 +69,10 @@ def test_a_date_in_2099_is_rejected(analyze, count):
     assert report["activity"]["duration_seconds"] == count - 1
 
 
-def test_a_date_in_1970_counts_without_stretching_the_span(analyze):
+def test_a_date_in_1970_is_set_aside_without_stretching_the_span(analyze):
     (report,) = analyze(lines([0, *range(START, START + 500)]), *FLAGS)
-    assert (report["activity"]["events"], report["activity"]["duration_seconds"]) == (501, 499)
+    assert (report["activity"]["events"], report["activity"]["duration_seconds"]) == (500, 499)
+    assert report["records"]["rejected"] == {"late": 1}
 
 
 def test_groups_follow_the_whole_stream(analyze):

@@ -3,10 +3,12 @@
 groups:
   - name: crowdgauge-recording
     rules:
-      # Every alert on usage goes through this: full windows only, and whole streams only.
+      # Every alert on usage goes through this: full, current windows of whole streams only.
       # Remove group="" to alert on each group as well.
       - record: instance:crowdgauge_window_watched:bool
-        expr: 1 - (crowdgauge_window_partial{job="crowdgauge", group=""} == 0)
+        expr: |
+          1 - (crowdgauge_window_partial{job="crowdgauge", group=""} == 0)
+          unless crowdgauge_window_old == 1
 
       - record: window:crowdgauge_events:max
         expr: |

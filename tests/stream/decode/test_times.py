@@ -13,7 +13,7 @@ INSTANT = int(datetime(2015, 9, 13, 14, 5, 3, tzinfo=UTC).timestamp())
 
 
 def read(*texts, zone="UTC", order=None):
-    times, outcomes = TimeReader(zone, order).read(Text.of([text.encode() for text in texts]))
+    times, outcomes, _ = TimeReader(zone, order).read(Text.of([text.encode() for text in texts]))
     return [Outcome(o) if o else t / 1e6 for t, o in zip(times.tolist(), outcomes, strict=True)]
 
 

@@ -12,11 +12,15 @@ from estimators.mixture import search
 from stream.errors import UserError
 from stream.state import format as checkpoint
 from stream.state.folder import StateFolder
-from stream.state.identity import identity_of
+from stream.state.identity import difference, identity_of
 from tests.rig.columns import chunk_of
 from tests.stream.state.history import CONFIG, NOW, Run
 
 SAMPLES = Path(__file__).with_name("samples")
+
+
+def compare(saved):
+    return difference(saved, identity_of(CONFIG, "json"))
 
 
 def encoded(state):
@@ -41,7 +45,7 @@ def test_version_1_opens_and_goes_on_exactly(tmp_path):
     """The sample is what `Run().feed(0, 1000)` saved. It must never be made again."""
     shutil.copy(SAMPLES / "version-1.state", tmp_path / "s.state")
     with closing(StateFolder(str(tmp_path))) as folder:
-        restored = Run().restore(folder.load("s", identity_of(CONFIG, "json")))
+        restored = Run().restore(folder.load("s", compare))
     assert counted(restored) == counted(Run().feed(0, 1000))
     assert counted(restored.feed(1000, 1250)) == counted(Run().feed(0, 1250))
     assert restored.reports()[0].activity.forecast_record.checked == 3
@@ -59,8 +63,8 @@ def test_a_leap_that_waits_for_witnesses_is_saved():
     run = Run().feed(0, 100)
     run.pipeline.feed(chunk_of(['{"u": "x", "s": "a", "g": 0, "t": 1650000000}']), NOW)
     restored = Run().restore(checkpoint.read(encoded(run.state())))
-    restored.pipeline.rest(NOW + 5 * 10**6)
-    assert [user.user for user in restored.reports()[0].activity.top] == ["x"]
+    restored.pipeline.feed(chunk_of(['{"u": "y", "s": "a", "g": 0, "t": 1650000001}'] * 30), NOW)
+    assert [user.user for user in restored.reports()[0].activity.top] == ["y", "x"]
 
 
 def test_a_restored_fit_is_warm(monkeypatch):
@@ -87,5 +91,5 @@ def test_a_later_release_s_state_is_left_alone(tmp_path):
     body[16] = checkpoint.VERSION + 1
     (tmp_path / "s.state").write_bytes(body + struct.pack("<I", crc32c(body)))
     with closing(StateFolder(str(tmp_path))) as folder, pytest.raises(UserError, match="later"):
-        folder.load("s", {})
+        folder.load("s", compare)
     assert (tmp_path / "s.state").exists()

@@ -8,24 +8,40 @@ const STATES = {
   live: ["good", "Live"],
   starting: ["warn", "Catching up"],
   stalled: ["warn", "Partly unread"],
+  old: ["warn", "Old data"],
   ended: ["warn", "Input ended"],
   withdrawn: ["bad", "No estimates"],
   unreachable: ["bad", "Not updating"],
 };
 
-function stateOf({ feed, source, failure }) {
+const LEADS = {
+  old_data: "Old data.",
+  idle: "No recent records.",
+  ahead: "Times are ahead.",
+  undated: "No rates yet.",
+  rejected: "Records are rejected.",
+  missing_field: "A field is missing.",
+  unreadable: "Records cannot be read.",
+};
+
+function stateOf({ feed, source, failure, report }) {
   if (failure) return "unreachable";
   if (!feed.status) return "saved";
   if (feed.status.faults.length) return "withdrawn";
   if (source?.problem) return source.ended ? "ended" : source.connected ? "stalled" : "withdrawn";
-  return (source?.caught_up ?? feed.status.ready) ? "live" : "starting";
+  if (!(source?.caught_up ?? feed.status.ready)) return "starting";
+  return report?.old ? "old" : "live";
 }
 
 function showNotices(view) {
   const state = stateOf(view);
   document.body.dataset.state = state;
   fill(find("#pulse"), el("span.muted.wide-only", period(view.report)), badge(...STATES[state]));
-  fill(find("#notices"), state === "unreachable" ? unreachable(view) : [trouble(state, view), caveats(view)]);
+  fill(find("#notices"), state === "unreachable" ? unreachable(view) : [trouble(state, view), amiss(view), caveats(view)]);
+}
+
+function amiss({ source }) {
+  return (source?.notices ?? []).map(({ kind, text }) => notice("warn", LEADS[kind], visible(text)));
 }
 
 function period(report) {

@@ -20,7 +20,7 @@ function serviceFacts({ time, refit_at, refit_seconds, faults }, source, report)
     connection(source),
     source.lag != null && fact("Lag", counted(source.lag, "record")),
     source.gaps > 0 && fact("Gaps in the log", whole(source.gaps), "warn"),
-    report && fact("Window", report.partial ? "Partial" : "Full", report.partial ? "warn" : ""),
+    report && fact("Window", report.old ? "Old" : report.partial ? "Partial" : "Full", report.old || report.partial ? "warn" : ""),
     sampled != null && fact("Users tracked", sampled < 1 ? `${about(100 * sampled)}% sample` : "All", sampled < 1 ? "warn" : ""),
     saves(source, time),
     fact("Last refit", refit, faults.length ? "bad" : ""),

@@ -1,0 +1,101 @@
+"""No change of settings, and no undoing of one, destroys what was stored."""
+
+import shutil
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.rig.streams import Streams, append, events, spread
+
+DAY = 86400
+BASE = {"user": "u", "symbol": "s", "time": "t", "group_by": "g", "window": ["7d", "1d"]}
+CHANGES = {
+    "added": {"window": ["1h", "1d", "7d"]},
+    "removed": {"window": ["1d"]},
+    "symbols": {"max_symbols": 2},
+    "groups": {"max_groups": 1},
+    "pattern": {"pattern": ["aab"]},
+    "slot": {"slot": "1h"},
+    "field": {"user": "g"},
+}
+STORED, LATER = 6000, 600
+
+
+def counts(service, stream, read=0):
+    """All that is counted in the stream's 7d window, by group."""
+    service.report(stream, read)
+    return {
+        r["group"]: (r["activity"]["profile"], r["symbols"]["counts"], r["symbols"]["msbe"]["aa"])
+        for r in service.reports()
+        if (r["stream"], r["window"]) == (stream, "7d")
+    }
+
+
+def check_changed(service):
+    """With LATER events since the change, which must add to the stored ones."""
+    total = STORED + LATER
+
+    def report(stream, window="7d", group=None):
+        return service.report(stream, total, window, group)
+
+    assert report("added")["activity"]["events"] == total
+    new = report("added", "1h")
+    assert (new["activity"]["events"], new["partial"]) == (LATER - 1, True)
+    assert report("symbols")["symbols"]["counts"] == {"a": 2640, "b": 1980, "other": 1980}
+    groups = {name: sum(each[1].values()) for name, each in counts(service, "groups").items()}
+    assert groups == {None: total, "w": total / 2, "other": total / 2}
+    assert report("groups", group="other")["activity"]["events"] == total / 2
+    assert report("pattern")["activity"]["profile"] == report("same")["activity"]["profile"]
+    assert report("pattern")["symbols"]["counts"] == report("same")["symbols"]["counts"]
+    assert report("slot")["partial"]
+    assert service.report("field", LATER, "7d")["activity"]["users_seen"] == 3
+
+
+@pytest.mark.parametrize("how", ["restart", "reload", "reload without a folder"])
+def test_a_change_keeps_what_means_the_same_and_undoing_it_finds_the_rest(tmp_path, how):
+    now, names = time.time(), ["same", *CHANGES]
+    flags = [] if "without" in how else ["--state-dir", tmp_path / "state"]
+    before = dict.fromkeys(names, BASE)
+    after = {name: BASE | CHANGES.get(name, {}) for name in names}
+
+    def change_to(service, streams):
+        if how != "restart":
+            service.reload(streams)
+            return service
+        service.stop()
+        return Streams(tmp_path, streams, *flags).__enter__()
+
+    for name in names:
+        append(tmp_path / f"{name}.jsonl", events(spread(STORED, now - 6 * DAY, 6 * DAY - 60)))
+    service = Streams(tmp_path, before, *flags).__enter__()
+    try:
+        for name in names:
+            service.report(name, STORED)
+            # The stored events are gone from the log, so none of this can come from reading again.
+            (tmp_path / f"{name}.jsonl").write_text(events([now - 30]))
+            service.report(name, STORED + 1)
+        service = change_to(service, after)
+        for name in names:
+            append(tmp_path / f"{name}.jsonl", events([now] * LATER).split("\n", 1)[1])
+        check_changed(service)
+        service = change_to(service, before)
+        unbroken = counts(service, "same", STORED + LATER)
+        for name in CHANGES:
+            assert counts(service, name, STORED + LATER) == unbroken, name
+    finally:
+        service.kill()
+
+
+def test_nothing_that_was_set_aside_is_overwritten(tmp_path):
+    append(tmp_path / "a.jsonl", events(range(60)))
+    (tmp_path / "state").mkdir()
+    sample = Path(__file__).parents[1] / "stream/state/samples/version-1.state"
+    shutil.copy(sample, tmp_path / "state/a.unused")
+    (tmp_path / "state/a.state").write_text("damaged")
+    with Streams(tmp_path, {"a": {"user": "u"}}, "--state-dir=state") as service:
+        for user in "sgu":
+            service.reload({"a": {"user": user}})
+        service.stop()
+    kept = {path.name: path.read_bytes() for path in (tmp_path / "state").glob("a.*")}
+    assert (len(kept), kept["a.unused"], kept["a.unused-2"]) == (5, sample.read_bytes(), b"damaged")
