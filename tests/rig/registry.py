@@ -22,11 +22,15 @@ from tests.rig.web import JsonService
 
 
 class Registry(JsonService):
-    """Set `failure` to a status, or to None to hang up, and `login` to "user:password"."""
+    """Set `failure` to a status, or to None to hang up, and `login` to "user:password".
 
-    def __init__(self, tls=None, serializes=True):
+    `serializes` has the paths on which `format=serialized` is honoured, and `fails_to_serialize`
+    those on which it gives HTTP 500.
+    """
+
+    def __init__(self, tls=None, serializes=("/schemas", "/subjects"), fails_to_serialize=()):
         self.failure, self.login, self._serializes = 200, "", serializes
-        self._ids, self._subjects = {}, {}
+        self._ids, self._subjects, self._fails_to_serialize = {}, {}, fails_to_serialize
         super().__init__(self._answer, tls)
 
     def add(self, text, kind=None, imports=(), subject=None, serialized=None):
@@ -66,7 +70,10 @@ class Registry(JsonService):
         if found is None:
             return 404, {"error_code": code, "message": "not found"}
         entry, serialized = found
-        binary = serialized and self._serializes and "format=serialized" in query
+        wanted = serialized and "format=serialized" in query
+        if wanted and path.startswith(self._fails_to_serialize):
+            return 500, {"error_code": 500}
+        binary = wanted and path.startswith(self._serializes)
         return 200, entry | ({"schema": serialized} if binary else {})
 
 

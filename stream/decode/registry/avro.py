@@ -34,8 +34,8 @@ def plan(schema: Schema, frame: bytes, wanted: Sequence[str], labels: Labels) ->
     named: dict[str, Any] = {}
     try:
         for text in schema.references.values():
-            fastavro.parse_schema(json.loads(text), named)
-        root = fastavro.parse_schema(json.loads(schema.text), named)
+            fastavro.parse_schema(json.loads(text, object_hook=_for_reading), named)
+        root = fastavro.parse_schema(json.loads(schema.text, object_hook=_for_reading), named)
         table = _Table(named, labels)
         table.node(root, {path: field for field, path in enumerate(wanted)})
     except Exception as error:  # fastavro raises whatever a malformed schema leads to
@@ -43,6 +43,23 @@ def plan(schema: Schema, frame: bytes, wanted: Sequence[str], labels: Labels) ->
     tables = np.array(table.nodes, np.int64), np.array(table.edges, np.int64).reshape(-1, 3)
     declared = sorted({field for *_, field in table.nodes if field >= 0})
     return Plan(kinds.walk, tables, declared, list(islice(_paths(root, named), MAX_PATHS)))
+
+
+def _for_reading(part: dict[str, Any]) -> dict[str, Any]:
+    """Take from one object of a schema what fastavro may refuse, though it changes no byte.
+
+    A record is read with its writer's schema, so defaults are never used. The specification says
+    that an invalid logical type is ignored, and its underlying type read.
+    """
+    part.pop("default", None)
+    scale, precision = part.pop("scale", 0), part.pop("precision", MAX_SCALE)
+    logical = part.pop("logicalType", None)
+    if logical == "decimal":
+        if type(scale) is type(precision) is int and 0 <= scale <= min(precision, MAX_SCALE):
+            part["scale"] = scale  # This alone now marks a decimal.
+    elif isinstance(logical, str):
+        part["logicalType"] = logical
+    return part
 
 
 class _Table:
@@ -71,9 +88,8 @@ class _Table:
                 return kind, 0, scale
             case "bytes" | "fixed":
                 size = int(schema["size"]) if schema["type"] == "fixed" else kinds.PREFIXED
-                scale = schema.get("scale", 0)
-                decimal = schema.get("logicalType") == "decimal" and 0 <= scale <= MAX_SCALE
-                return (kinds.DECIMAL, size, scale) if decimal else (kinds.BYTES, size, 0)
+                decimal = "scale" in schema
+                return (kinds.DECIMAL, size, schema["scale"]) if decimal else (kinds.BYTES, size, 0)
             case "enum":
                 kind, children = kinds.ENUM, [(-1, symbol) for symbol in schema["symbols"]]
             case "union":

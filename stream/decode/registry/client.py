@@ -1,6 +1,7 @@
 """Fetches schemas, and those that they refer to, from a registry with Confluent's REST API."""
 
 from dataclasses import dataclass
+from typing import Any
 from urllib.parse import quote
 
 import msgspec
@@ -45,7 +46,6 @@ class Registry:
         self._endpoint = Endpoint("the schema registry", url, cafile)
         user, password = config.schema_registry_user, config.schema_registry_password
         self._login = (user or "", password or "") if user or password else None
-        self._query = "format=serialized" if format_name == "protobuf" else ""
         self._has_worked = False
 
     def schema(self, number: int) -> Schema | None:
@@ -54,7 +54,7 @@ class Registry:
         Raises UnavailableError in an outage. A refusal is a UserError until the registry has once
         answered, and an outage after that: a revoked key should not end a running service.
         """
-        reply = self._get(f"/schemas/ids/{number}?{self._query}".rstrip("?"))
+        reply = self._get(f"/schemas/ids/{number}")
         if reply is None:
             return None
         if (kind := (reply.schema_type or "avro").lower()) != self._format:
@@ -72,16 +72,25 @@ class Registry:
                 raise SchemaError(f"it refers to more than {_MAX_REFERENCES} others")
             version = "latest" if each.version == -1 else each.version
             path = f"/subjects/{quote(each.subject, safe='')}/versions/{version}"
-            inner = self._get(f"{path}?deleted=true&{self._query}".rstrip("&"))
+            inner = self._get(f"{path}?deleted=true")
             if inner is None:
                 raise SchemaError(f"it refers to {each.subject}, which the registry lacks")
             self._follow(inner, references, seen)
             references[each.name] = inner.schema
 
+    def _ask(self, path: str) -> tuple[int, dict[str, Any]]:
+        """Ask for Protobuf serialized, or as source if that fails, as it can on Karapace."""
+        if self._format == "protobuf":
+            joint = "&" if "?" in path else "?"
+            status, body = self._endpoint.ask(f"{path}{joint}format=serialized", self._login)
+            if status != 500:
+                return status, body
+        return self._endpoint.ask(path, self._login)
+
     def _get(self, path: str) -> _Reply | None:
         name = self._endpoint.name
         try:
-            status, body = self._endpoint.ask(path, self._login)
+            status, body = self._ask(path)
             if status == 429 or status == 408 or status >= 500:
                 raise UnavailableError(f"{name} is failing, with HTTP {status}")
             if status == 401:

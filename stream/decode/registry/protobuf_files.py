@@ -38,11 +38,14 @@ def message_of(schema: Schema, indexes: list[int]) -> Any:
 
 @lru_cache(64)
 def _loaded(named: tuple[tuple[str, str], ...]) -> tuple[FileDescriptorProto, Any]:
-    texts = dict(named)
-    try:
-        files = {name: _deserialized(name, text) for name, text in texts.items()}
-    except (DecodeError, ValueError):
-        files = _compiled(texts)
+    files, sources = {}, {}
+    for name, text in named:
+        try:
+            files[name] = _deserialized(name, text)
+        except (DecodeError, ValueError):
+            sources[name] = text
+    if sources:
+        files = _compiled(sources, files.values()) | files
     pool = DescriptorPool()
     try:
         _add(_ROOT, files, pool, set())
@@ -57,8 +60,13 @@ def _deserialized(name: str, text: str) -> FileDescriptorProto:
     return file
 
 
-def _compiled(texts: dict[str, str]) -> dict[str, FileDescriptorProto]:
-    """For registries that ignore `format=serialized`, and answer with .proto source."""
+def _compiled(
+    texts: dict[str, str], serialized: Iterable[FileDescriptorProto]
+) -> dict[str, FileDescriptorProto]:
+    """Compile .proto source, which may import the files that came serialized.
+
+    A registry may ignore `format=serialized` altogether, or honour it for ids but not subjects.
+    """
     with tempfile.TemporaryDirectory() as folder:
         try:
             for name, text in texts.items():
@@ -67,8 +75,11 @@ def _compiled(texts: dict[str, str]) -> dict[str, FileDescriptorProto]:
                 Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
                 Path(folder, name).write_text(text, "utf-8")
             protoc = [sys.executable, "-P", "-m", "grpc_tools.protoc", "-I.", "--include_imports"]
+            Path(folder, ".given").write_bytes(
+                FileDescriptorSet(file=serialized).SerializeToString()
+            )
             done = subprocess.run(
-                [*protoc, "-o.set", _ROOT],
+                [*protoc, "--descriptor_set_in=.given", "-o.set", *texts],
                 cwd=folder,
                 capture_output=True,
                 timeout=_COMPILE_SECONDS,

@@ -109,7 +109,9 @@ def as_plain(event):
     return plain | {"a_bytes": event.a_bytes}
 
 
-@pytest.mark.parametrize("serializes", [True, False])
+@pytest.mark.parametrize(
+    "serializes", [("/schemas", "/subjects"), ()], ids=["serialized", "source"]
+)
 def test_protobuf(serializes):
     dice, event = random.Random(2), message_class(samples.PROTO, "shop.Event")
     payloads = [samples.protobuf_event(dice).SerializeToString() for _ in range(500)]

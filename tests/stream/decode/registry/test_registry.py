@@ -64,6 +64,51 @@ def test_protobuf_versions_and_timestamps(registry):
     assert batch.times.tolist() == [17 * 10**14 + 5] * 2
 
 
+@pytest.mark.parametrize(
+    "quirk", [{"serializes": "/schemas"}, {"fails_to_serialize": "/schemas"}], ids=str
+)
+def test_protobuf_references_when_only_some_come_serialized(quirk):
+    head = 'syntax = "proto3"; import "google/protobuf/timestamp.proto"; '
+    sources = {
+        "id.proto": f"{head} message Id {{ string name = 1; google.protobuf.Timestamp at = 2; }}",
+        "a/who.proto": 'syntax = "proto3"; import "id.proto"; message Who { Id id = 1; }',
+        "e.proto": f'{head} import "a/who.proto"; message E {{ Who who = 1; }}',
+    }
+    event = message_class(sources, "E")(who={"id": {"name": "ann"}}).SerializeToString()
+    with Registry(**quirk) as registry:
+        record = registry.protobuf(sources) + b"\0" + event
+        assert users(registry.decoder("protobuf", user="who.id.name"), [record]) == (["ann"], {})
+
+
+def decimal(**more):
+    return {"type": {"type": "bytes", "logicalType": "decimal", **more}}
+
+
+@pytest.mark.parametrize(
+    ("field", "reads_as"),
+    [
+        (decimal(precision=4, scale=1), "6.5"),
+        (decimal(precision=4, scale=-2), "A"),
+        (decimal(precision=1, scale=2), "A"),
+        (decimal(precision="4", scale="1"), "A"),
+        (decimal(precision=-1), "A"),
+        ({"type": {"type": "bytes", "logicalType": ["date"]}}, "A"),
+        ({"type": "string", "default": None}, "A"),
+        ({"type": {"type": "string"}, "default": {"a": 1}}, "A"),
+        ({"type": {"type": "enum", "name": "E", "symbols": ["x", "y"], "default": "z"}}, "y"),
+    ],
+    ids=str,
+)
+def test_an_invalid_logical_type_or_default_is_ignored(registry, field, reads_as):
+    inner = {"type": "record", "name": "Inner", "fields": [{"name": "odd", **field}]}
+    registry.avro(inner, subject="inner")
+    fields = [{"name": "user", "type": "int", "default": ""}, {"name": "in", "type": "Inner"}]
+    framed = registry.avro({"type": "record", "name": "Event", "fields": fields}, ["inner"])
+    record = framed + b"\x0e\x02" + (b"" if reads_as == "y" else b"A")
+    assert users(registry.decoder("avro", user="user"), [record]) == (["7"], {})
+    assert users(registry.decoder("avro", user="in.odd"), [record]) == ([reads_as], {})
+
+
 def test_framed_json_needs_no_registry():
     event = json.dumps({"user": "ann"}).encode()
     batch, others = decode(
