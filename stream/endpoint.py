@@ -35,6 +35,10 @@ class Endpoint:
             self._tls = ssl.create_default_context(cafile=cafile) if secure else None
         except OSError:
             raise UserError(f"cannot read PEM certificates for {what} from {cafile}") from None
+        if self._tls:
+            # From 3.13, Python refuses CAs that Kafka and Java accept, such as those that
+            # `openssl req -x509` makes with no key usage. The chain and the name are still checked.
+            self._tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
 
     def ask(
         self, path: str = "", login: tuple[str, str] | None = None, form: str | None = None
@@ -60,9 +64,9 @@ class Endpoint:
             connection.request("POST" if form else "GET", target, form, headers)
             reply = connection.getresponse()
             body = reply.read(_MAX_REPLY_BYTES)
-        except ssl.SSLCertVerificationError:
+        except ssl.SSLCertVerificationError as error:
             raise UserError(
-                f"the certificate of {self.name} is not trusted or is for another name; "
+                f"the certificate of {self.name} is not trusted ({error.verify_message}); "
                 "check its CA file and its address"
             ) from None
         except (OSError, UnicodeError, http.client.HTTPException) as error:
