@@ -17,6 +17,11 @@ from stream.errors import UserError
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 50  # lines from the top of a file
 _LONGEST_HEADER = 100_000
+_USUAL_NAME = re.compile(
+    r"(?i:(\D*[ _.-])?(id|uid|ip|ts|at|(user)?name|user(id)?|time(stamp)?|date(time)?"
+    r"|action|event|type|who|when))|[a-z]+(Id|ID|Name|Time|Date|Type)"
+)
+_NUMBER_OR_DATE = re.compile(r"[-+]?\d|[A-Z][a-z]{2}[ ,]+\d")
 _QUOTE, _SPACE = b'" '
 _MALFORMED = int(Outcome.MALFORMED)
 
@@ -27,7 +32,7 @@ class CsvFields:
         self._columns = columns
         self._above_header: list[str] = []
         if columns is not None and not self.use_header(columns):
-            raise self._no_header([columns])
+            raise self._missing([columns], _readings(columns)[0][1])
         self.header = ""
 
     def split(self, chunk: Chunk) -> Fields:
@@ -58,7 +63,7 @@ class CsvFields:
 
     def finish(self) -> None:
         if self._above_header and not self.header:
-            raise self._no_header(self._above_header)
+            raise self._missing(self._above_header, evident_header(self._above_header))
 
     def use_header(self, line: str) -> bool:
         """Read the rows that follow by this line, if it names every wanted column."""
@@ -71,16 +76,40 @@ class CsvFields:
                 return True
         return False
 
-    def _no_header(self, lines: list[str]) -> UserError:
-        def fit(cells: list[str]) -> tuple[int, int]:
-            return sum(_place(n, cells) is not None for n in self._names), sum(map(bool, cells))
-
-        cells = max((_readings(line)[0][1] for line in lines), key=fit)
-        name = next(name for name in self._names if _place(name, cells) is None)
+    def _missing(self, lines: Sequence[str], names: Sequence[str]) -> UserError:
+        """Name the first column that the best of these lines lacks, and list only `names`."""
+        lacking = (
+            [name for name in self._names if _place(name, _readings(line)[0][1]) is None]
+            for line in lines
+        )
+        listed = f", which has: {', '.join(names)[:400]}" if names else ""
         return UserError(
-            f'column "{name}" is not in the header, which has: {", ".join(cells)[:400]} '
+            f'column "{min(lacking, key=len)[0]}" is not in the header{listed} '
             "(if there is no header, name the columns with --columns)"
         )
+
+
+def evident_header(lines: Sequence[str]) -> list[str]:
+    """Return the header's names, or none unless it is plain that they are not a row of data.
+
+    Only these may be shown in a message, since a row's cells may be user ids. It is plain if a
+    name is a usual one for a column, none recurs below, and one stands above only numbers or dates.
+    """
+    separator = max((_readings(line)[0] for line in lines), key=lambda each: len(each[1]))[0]
+    rows = [cells_of(line, separator) for line in lines]
+    top = max(range(len(rows)), key=lambda i: sum(map(bool, rows[i])))
+    names = rows[top]
+    above, below = (
+        [row for row in part if len(row) == len(names)] for part in (rows[:top], rows[top + 1 :])
+    )
+    columns = [(name, {row[i] for row in below} - {""}) for i, name in enumerate(names) if name]
+    plain = (
+        any(map(_USUAL_NAME.fullmatch, names))
+        and not any(_NUMBER_OR_DATE.match(cell) for row in [*above, names] for cell in row)
+        and not any(name in cells for name, cells in columns)
+        and any(cells and all(map(_NUMBER_OR_DATE.match, cells)) for _, cells in columns)
+    )
+    return names if plain else []
 
 
 def cells_of(line: str, separator: str) -> list[str]:

@@ -6,6 +6,7 @@ on its own, so a bad one costs no more than a good one and cannot disturb its ne
 """
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import combinations
@@ -31,6 +32,9 @@ from stream.decode.text import Bytes, Ints, Text, at
 _OPEN_OBJECT, _OPEN_ARRAY, _COMMA, _COLON = b"{[,:"
 _TO_CLOSER = 2  # in ASCII, from { to } and from [ to ]
 _UNWANTED = -1
+_LIKE_AN_ID = re.compile(
+    r"^\d|.@|[-.:]\d|\d[a-f]+\d[a-f\d]{4}|^(u|uid|user|id)_?\d+$", re.IGNORECASE
+)
 _MALFORMED, _NOT_UTF8 = int(Outcome.MALFORMED), int(Outcome.NOT_UTF8)
 _NOT_OBJECT, _TOO_DEEP = int(Outcome.NOT_OBJECT), int(Outcome.TOO_DEEP)
 # Python's own encoder writes the last three, so real topics have them.
@@ -71,12 +75,12 @@ class JsonFields:
 
 
 def paths_in(record: bytes) -> list[str]:
-    """The dotted paths of one record, for telling the user what there is to choose from."""
+    """List a record's dotted paths, to choose from. A key that looks like an id is shown as KEY."""
 
     def walk(value: object, prefix: str) -> Iterator[str]:
         if isinstance(value, dict) and value:
             for key, inner in value.items():
-                yield from walk(inner, f"{prefix}{key}.")
+                yield from walk(inner, f"{prefix}{'KEY' if _LIKE_AN_ID.search(key) else key}.")
         elif prefix:
             yield prefix[:-1]
 
