@@ -1,9 +1,14 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t crowdgauge:0.1.0 .
 FROM python:3.11.13-slim-bookworm AS build
-COPY pyproject.toml README.md /src/
+COPY pyproject.toml README.md deploy/constraints.txt /src/
 COPY estimators /src/estimators
 COPY stream /src/stream
-RUN python -m venv /opt/crowdgauge && /opt/crowdgauge/bin/pip install --no-cache-dir /src
+# Every library, the builder included, has the version that constraints.txt gives it.
+RUN python -m pip install --constraint /src/constraints.txt hatchling \
+    && python -m venv --without-pip /opt/crowdgauge \
+    && python -m pip wheel --no-deps --no-build-isolation --wheel-dir /dist /src \
+    && python -m pip --python /opt/crowdgauge/bin/python install \
+        --constraint /src/constraints.txt "$(ls /dist/*.whl)[avro,msk,protobuf]"
 
 FROM python:3.11.13-slim-bookworm
 COPY --from=build /opt/crowdgauge /opt/crowdgauge

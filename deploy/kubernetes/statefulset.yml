@@ -7,6 +7,8 @@ metadata:
 spec:
   serviceName: crowdgauge
   replicas: 1  # for more, give each stream a consumer_group: see docs/scaling.md
+  # The default waits for a pod to be ready before replacing it, so a bad rollout could not be undone.
+  podManagementPolicy: Parallel
   selector:
     matchLabels:
       app.kubernetes.io/name: crowdgauge

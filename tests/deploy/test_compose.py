@@ -67,7 +67,7 @@ def test_the_image_is_not_root_and_holds_all_that_the_package_needs():
     packages = project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
     copied = " ".join(re.findall(r"^COPY (?!--)(.*) \S+$", DOCKERFILE, re.MULTILINE)).split()
     allowed = re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.MULTILINE)
-    needed = {"pyproject.toml", project["project"]["readme"], *packages}
+    needed = {"pyproject.toml", project["project"]["readme"], "deploy/constraints.txt", *packages}
     assert needed == set(copied) == set(allowed)
 
 

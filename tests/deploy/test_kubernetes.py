@@ -40,6 +40,10 @@ def test_the_service_monitor_against_models_made_from_its_crd(tmp_path):
     assert json.loads(understood) == monitor  # a key that the schema lacks would be missing
 
 
+def test_a_pod_that_is_not_ready_can_be_replaced():
+    assert MANIFESTS["StatefulSet"]["spec"]["podManagementPolicy"] == "Parallel"
+
+
 def test_the_names_join_up():
     service, monitor = MANIFESTS["Service"], MANIFESTS["ServiceMonitor"]["spec"]
     (port,), (exposed,) = service["spec"]["ports"], CONTAINER["ports"]
