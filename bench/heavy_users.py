@@ -20,7 +20,8 @@ from stream.decode.decoder import Decoder
 from stream.refit.heavy import with_heavy_users
 from stream.report import ActivityReport
 from stream.simulation.crowd import SHAPES
-from stream.sources.file_reader import FileReader, format_of
+from stream.sources.file_format import format_of
+from stream.sources.file_reader import FileReader
 from stream.windows.summary import ActivitySummary, Busy
 
 USERS, HOURS, LISTED = 5000, 24, 1000

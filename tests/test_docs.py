@@ -21,7 +21,7 @@ from stream.config.load import from_flags
 from stream.config.model import Counting, Service, Stream
 from stream.config.schema import schema_text
 from stream.config.secrets import REFERENCE
-from stream.sources.file_reader import format_of
+from stream.sources.file_format import format_of
 from tests.rig import manual
 from tests.rig import service as rig
 

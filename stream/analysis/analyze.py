@@ -18,7 +18,7 @@ from stream.decode.outcomes import REASONS, Outcome
 from stream.errors import UserError
 from stream.refit.refitter import Refitter
 from stream.report import Records, Report
-from stream.sources.file_reader import format_of
+from stream.sources.file_format import format_of
 from stream.windows.budget import Budget
 from stream.windows.extent import Extent
 from stream.windows.ring import PARTS, Ring

@@ -12,6 +12,16 @@ from stream.decode.text import Text, key_of
 _COMPARISONS = {">": np.greater, ">=": np.greater_equal, "<": np.less, "<=": np.less_equal}
 
 
+def cannot_judge(rule: Filter, values: Text) -> NDArray[np.bool_]:
+    """Return where a comparison meets a value like 1,200 or 5ms, which only begins as a number."""
+    if not rule.comparison or not len(values.data):
+        return np.zeros(len(values), np.bool_)
+    first = values.data.take(values.starts, mode="clip")
+    begins = (values.lengths > 0) & (first >= ord("0")) & (first <= ord("9"))
+    unread: NDArray[np.bool_] = begins & np.isnan(numbers_in(values))
+    return unread
+
+
 def keeps(rule: Filter, values: Text) -> NDArray[np.bool_]:
     if rule.comparison:
         bound = numbers_in(Text.of([rule.value.encode()]))

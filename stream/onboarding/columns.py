@@ -10,17 +10,17 @@ from stream.config.model import Counting
 from stream.decode.batch import Batch
 from stream.decode.decoder import Decoder
 from stream.decode.outcomes import Outcome
+from stream.decode.placeholders import PLACEHOLDERS
 from stream.decode.text import Ints
 from stream.errors import UserError
 from stream.onboarding.sample import Sample
-
-_PLACEHOLDERS = ("-", "null", "none", "unknown", "n/a")
 
 
 @dataclass(frozen=True, slots=True)
 class Column:
     name: str
     values: Counter[str]
+    users: int  # the distinct ones that it gives as the user, which may be a proxy's clients
     share: float  # of the records that have a value
     times: Ints  # the values that read as times
     in_order: float  # the share of those that are no earlier than the last in their partition
@@ -44,10 +44,11 @@ def column_of(name: str, sample: Sample, config: Counting) -> Column:
         if f'"{name}"' not in str(error):
             raise
         # It is too rare to be told from a typo, or one of two columns of that name.
-        return Column(name, Counter(), 0, np.zeros(0, np.int64), 0, False)
+        return Column(name, Counter(), 0, 0, np.zeros(0, np.int64), 0, False)
     values = Counter(batch.texts["symbol"].strings())
-    for value in [value for value in values if value.lower() in _PLACEHOLDERS]:
+    for value in PLACEHOLDERS:
         del values[value]
+    users = _read(sample, replace(bare, user=name))[0].texts["user"]
     timed = replace(bare, time=name, timezone="UTC")
     try:
         dated, _ = _read(sample, timed)
@@ -59,6 +60,7 @@ def column_of(name: str, sample: Sample, config: Counting) -> Column:
     return Column(
         name,
         values,
+        len(np.unique(users.keys())),
         values.total() / max(len(batch) + lacking, 1),
         dated.times,
         float((steps >= 0).mean()) if len(steps) else 0.0,

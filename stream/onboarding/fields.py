@@ -44,8 +44,11 @@ def choose_fields(sample: Sample, config: Stream) -> tuple[dict[str, str], dict[
         if role == "time" and best.column.names_no_zone and config.timezone == "UTC":
             comments[role].append("It names no zone. If it is not in UTC, set timezone.")
     if "user" not in chosen and "symbol" not in chosen:
+        hint = f"The records have: {', '.join(names)[:600] or 'no fields'}"
+        if config.format == "csv" and not config.columns:  # its first row may hold a user's id
+            hint = "If there is no header, name the columns with --columns"
         raise UserError(
             "no field looks like a user or a kind of event; name one with --user or --symbol. "
-            f"The records have: {', '.join(names)[:600] or 'no fields'}"
+            + hint
         )
     return chosen, comments

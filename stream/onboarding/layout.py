@@ -56,7 +56,7 @@ def field_names(sample: Sample, config: Stream) -> list[str]:
             names = list(combined_fields.NAMES)
         case "csv":
             names = _header([config.columns.encode()] if config.columns else values)
-            if not config.columns and (sample.partitions or any(map(_is_data, names))):
+            if not config.columns and (sample.partitions or _is_data(names, values)):
                 raise UserError("the CSV records have no header; name their columns with --columns")
         case "avro" | "protobuf":
             names = _schema_paths(sample, config)
@@ -96,5 +96,14 @@ def _header(values: list[bytes]) -> list[str]:
     return best
 
 
-def _is_data(cell: str) -> bool:
-    return bool(re.fullmatch(r"\d[\d\s.:/TZ+-]*", cell))
+def _is_data(cells: list[str], values: list[bytes]) -> bool:
+    """Whether a would-be header has a number, a date or an email, or a value from lower down."""
+    if any(re.fullmatch(r"\d[\d\s.:/TZ+-]*|\S+@\S+", cell) for cell in cells):
+        return True
+    rows = (
+        cells_of(value.decode(errors="replace"), mark) for value in values for mark in SEPARATORS
+    )
+    lower = (row for row in rows if len(row) == len(cells) and row != cells)
+    return any(
+        cell and cell == below for row in lower for cell, below in zip(cells, row, strict=True)
+    )

@@ -69,7 +69,7 @@ def ranked(role: str, columns: Sequence[Column], taken: Collection[str]) -> list
 
 
 def _as_user(column: Column) -> tuple[float, str]:
-    distinct, filled = column.distinct, column.filled
+    distinct, filled = column.users, column.filled
     if _is_flag(column) or _is_measure(column) or (distinct == 1 and filled >= 20):
         return 0, ""
     spread = f"{distinct:,} distinct in {filled:,}"

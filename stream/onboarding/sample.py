@@ -44,7 +44,12 @@ class Sample:
         """A warning, if `run` would start after all of these records."""
         newest = max((int(chunk.times.max(initial=0)) for chunk in self.chunks), default=0)
         age = time.time() - newest / SECOND
-        if config.from_beginning or not newest or age < max(w.seconds for w in config.windows):
+        if (
+            config.files
+            or config.from_beginning
+            or not newest
+            or age < max(w.seconds for w in config.windows)
+        ):
             return None
         return (
             f"The newest record is {spell(age)} old, so the windows will be empty until more come. "

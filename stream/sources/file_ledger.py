@@ -18,10 +18,13 @@ class FileLedger:
         self.left: deque[State] = deque(maxlen=remembered)  # positions in files, newest first
         self._reading: dict[int, FileReader] = {}  # by partition
 
-    def admit(self, partition: int, reader: FileReader) -> bool:
-        """Move a new reader past what was read under another name. False if that still goes on."""
+    def admit(self, partition: int, reader: FileReader, is_new: bool) -> bool:
+        """Move a reader past what was read under another name. False if that still goes on.
+
+        A file that `is_new` came while the service was running, so it may be a copy in the making.
+        """
         others = (each for at, each in self._reading.items() if at != partition)
-        if any(_is_same(reader, other) for other in others):
+        if any(_is_same(reader, other, is_new) for other in others):
             return False
         for position in self.left:
             moved = position["inode"] == reader.opened.st_ino or reader.gzipped or position["lost"]
@@ -46,14 +49,14 @@ class FileLedger:
                 self.left[i] = position | {"partition": None}
 
 
-def _is_same(new: FileReader, held: FileReader) -> bool:
-    """Whether a new file is one that is being read, or the copy that a rotation makes of it."""
-    if os.path.samestat(new.opened, held.opened):
+def _is_same(file: FileReader, held: FileReader, is_new: bool) -> bool:
+    """Whether a file is one that is being read, or the copy that a rotation makes of it."""
+    if os.path.samestat(file.opened, held.opened):
         return True
-    if not held.head or not new.head.startswith(held.head) or held.gzipped:
+    if not held.head or not file.head.startswith(held.head) or held.gzipped:
         return False
-    if new.gzipped or held.was_truncated():
+    if file.gzipped or held.was_truncated():
         return True
-    start = max(new.opened.st_size - _COMPARED_BYTES, 0)
-    ends = {os.pread(each.raw.fileno(), new.opened.st_size - start, start) for each in (new, held)}
-    return len(ends) == 1 and 0 <= time.time() - new.opened.st_mtime < _COPY_SECONDS
+    start = max(file.opened.st_size - _COMPARED_BYTES, 0)
+    ends = {os.pread(each.raw.fileno(), file.opened.st_size - start, start) for each in (file, held)}
+    return is_new and len(ends) == 1 and 0 <= time.time() - file.opened.st_mtime < _COPY_SECONDS

@@ -10,9 +10,8 @@ import stat
 import sys
 import time
 import zlib
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -26,12 +25,9 @@ from stream.sources.framing import ROWS, cut, framing_of
 from stream.sources.source import CHUNK_BYTES, CHUNK_RECORDS
 from stream.state.format import State
 
-_EXTENSIONS = {"csv": "csv", "tsv": "csv", "txt": "text", "log": None}
-_TELLING_LINES = 2000
-_JSON_LINE = re.compile(r'\s*\[?\s*\{\s*("|$)')
-_REQUEST = re.compile(r'\d\] +"|"[A-Z]+ [^"]* HTTP/')
 _HEAD_BYTES = 2**16
 _KNOWN_BY = 4096
+_TAR_HEADER = re.compile(rb".{256}\0ustar[\0 ]", re.DOTALL)
 _TOO_LARGE = np.uint8(Outcome.TOO_LARGE)
 _NOT_TEXT = {
     b"\x1f\x8b": "is gzipped; give it a name that ends in .gz, or pipe it through zcat",
@@ -40,34 +36,6 @@ _NOT_TEXT = {
     codecs.BOM_UTF16_LE: "is UTF-16; save it as UTF-8, or pipe it through iconv -f UTF-16",
     codecs.BOM_UTF16_BE: "is UTF-16; save it as UTF-8, or pipe it through iconv -f UTF-16",
 }
-
-
-def format_of(path: str) -> str:
-    """Return the format of a file as it is now. A log that does not show one is an access log."""
-    return format_by_name(path) or format_by_content(path) or "combined"
-
-
-def format_by_name(path: str) -> str | None:
-    """Return None for a log, such as access.log.2.gz or access_log-20240101: it may hold JSON."""
-    name = re.sub(r"([.-][\d-]+)?(\.gz)?$", "", Path(path).name.lower())
-    return _EXTENSIONS.get(re.split(r"[._]", name)[-1], "json")
-
-
-def format_by_content(path: str) -> str | None:
-    """Tell a log of JSON from an access log. Other lines, as at a program's start, do not count."""
-    if not os.path.isfile(path):  # noqa: PTH113
-        return None
-    try:
-        with closing(FileReader(path, "text")) as reader:
-            chunk = reader.next_chunk()
-    except UserError:
-        return "combined"  # whoever reads it next will say what is wrong with it
-    lines = chunk.records[:_TELLING_LINES].strings() if chunk else []
-    objects = sum(bool(_JSON_LINE.match(line)) for line in lines)
-    requests = sum(not _JSON_LINE.match(line) and bool(_REQUEST.search(line)) for line in lines)
-    if objects > requests:
-        return "json"
-    return "combined" if requests or len(lines) == _TELLING_LINES else None
 
 
 class FileReader:
@@ -218,6 +186,8 @@ class FileReader:
         for magic, cause in _NOT_TEXT.items():
             if head.startswith(magic):
                 raise UserError(f"{self.path} {cause}")
+        if _TAR_HEADER.match(head):
+            raise UserError(f"{self.path} is a tar archive; unpack it, and name the files in it")
         text = head.removeprefix(codecs.BOM_UTF8)
         if (
             final

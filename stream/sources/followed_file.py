@@ -167,7 +167,7 @@ class FollowedFile:
             self._refusal = str(error) if os.path.lexists(file.path) else None
             return None
         reader.learn_head()
-        if self._ledger.admit(self.partition, reader):
+        if self._ledger.admit(self.partition, reader, self._watched):
             return reader
         reader.close()
         return None

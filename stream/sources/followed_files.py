@@ -11,12 +11,13 @@ from stream.config.model import Stream
 from stream.config.units import SECOND
 from stream.decode.batch import Chunk
 from stream.errors import UserError
+from stream.sources.file_format import format_by_content, format_by_name, format_of
 from stream.sources.file_ledger import FileLedger
 from stream.sources.file_names import Match, absolute, is_pattern, matches
-from stream.sources.file_reader import FileReader, format_by_content, format_by_name, format_of
+from stream.sources.file_reader import FileReader
 from stream.sources.followed_file import FollowedFile, first_position
 from stream.sources.piped_input import PipedInput, is_piped
-from stream.sources.rotation import generations
+from stream.sources.rotation import find, generations
 from stream.sources.source import Status
 from stream.state.format import State
 
@@ -95,21 +96,21 @@ class FollowedFiles:
         }
 
     def resume(self, position: State) -> None:
-        if "files" not in position:  # version 1 followed one path
-            only = {absolute(self._config.files[0]): position | {"partition": 0}}
+        if "files" not in position:  # version 1 followed one path, and did not name it
+            only = {_path_of(position, self._config.files): position | {"partition": 0}}
             position = {"files": only, "left": [], "gaps": position["gaps"]}
         self._past_gaps, self._last = position["gaps"], None
         self._ledger = FileLedger(self._ledger.left.maxlen or 0)
         self._ledger.left.extend(position["left"])
-        for path, file in list(self._files.items()):
-            if isinstance(file, PipedInput):
-                file.follows_gap = True  # a pipe cannot be read again
-            else:
-                self._drop(path)
+        pipes = [each for each in self._files.values() if isinstance(each, PipedInput)]
+        for path in [path for path, file in self._files.items() if file not in pipes]:
+            self._drop(path)
         for path, saved in position["files"].items():
             if "head" in saved and path not in self._files:
                 self.format = self.format or format_of(path)
                 self._follow(path, saved, watched=False)
+        for pipe in pipes:
+            pipe.resume(self._free_partition(besides=pipe))
         self._look(watched=False)
 
     def close(self) -> None:
@@ -141,8 +142,7 @@ class FollowedFiles:
         self._look_at = began + max(_LOOK_SECONDS, (time.monotonic() - began) / _LOOK_SHARE)
 
     def _begin(self, match: Match, format_name: str, watched: bool) -> None:
-        taken = {each.partition for each in self._files.values()}
-        partition = next(number for number in count() if number not in taken)
+        partition = self._free_partition()
         if is_piped(match.path):
             self._files[match.path] = PipedInput(match.path, format_name, partition)
             self._turns.append(match.path)
@@ -151,6 +151,10 @@ class FollowedFiles:
         reach = self._reach if self._from_rotated and (placed or match.with_rotated) else None
         start = first_position(Path(match.path), reach) | {"partition": partition}
         self._follow(match.path, start, watched)
+
+    def _free_partition(self, besides: PipedInput | None = None) -> int:
+        taken = {each.partition for each in self._files.values() if each is not besides}
+        return next(number for number in count() if number not in taken)
 
     def _follow(self, path: str, position: State, watched: bool) -> None:
         assert self.format
@@ -185,8 +189,17 @@ def likely_format(config: Stream) -> str:
     return config.format or _commonest_format(paths) or format_of([*paths, *config.files][0])
 
 
+def _path_of(position: State, settings: Sequence[str]) -> str:
+    """Return the path whose file or rotations a position is in, or else the first."""
+    for match in matches(settings):
+        if found := find(generations(Path(match.path)), "text", position):
+            found[1].close()
+            return match.path
+    return absolute(settings[0])
+
+
 def _format_of_followed(path: str) -> str | None:
-    """A log that is empty, or has only its start-up lines, is like the files rotated out of it."""
+    """A file that does not show its format yet is like those that were rotated out of it."""
     if is_piped(path) or format_by_name(path):
         return format_of(path)
     newest_first = (str(each.path) for each in reversed(generations(Path(path))))

@@ -29,7 +29,7 @@ class PipedInput:
         self._can_end = path == "-" or not Path(os.path.realpath(path)).exists()
         self.partition = partition
         self.problem: str | None = None
-        self.caught_up = self.ended = self.follows_gap = False
+        self.caught_up = self.ended = self._follows_gap = False
 
     def read(self, timeout: float) -> Chunk | None:
         try:
@@ -38,12 +38,17 @@ class PipedInput:
             chunk, self.problem = None, str(error)
         self.ended = self._can_end and self.reader.at_end and not self.problem
         self.caught_up = self.reader.at_end or chunk is None
-        if chunk and self.follows_gap:
-            chunk, self.follows_gap = replace(chunk, gaps=(self.partition,)), False
+        if chunk and self._follows_gap:
+            chunk, self._follows_gap = replace(chunk, gaps=(self.partition,)), False
         return chunk
 
     def position(self) -> State:
         return {"partition": self.partition}
+
+    def resume(self, partition: int) -> None:
+        """Go on after a restart. What was piped before it cannot be read again, and is a gap."""
+        self.partition = self.reader.partition = partition
+        self._follows_gap = True
 
     def close(self) -> None:
         self.reader.close()

@@ -63,6 +63,7 @@ def streams(tmp_path_factory):
     (folder / "link.log").symlink_to(folder / "pods/0.log")
     write(folder / "empty/app.log", "")
     write(folder / "empty/app.log.1", lines("before", 2), 5)
+    write(folder / "access/access.log", "")
     write(folder / "start/app.log", START_UP)
     write(folder / "utf16/a.jsonl", "")
     for name in ("timed", "timeless"):
@@ -86,6 +87,7 @@ def streams(tmp_path_factory):
         | ({} if name in ("csv", "timeless") else {"time": "ts"})
         for name, file in files.items()
     ]
+    config.append({"name": "access", "file": "access/access.log", "symbol": "status"})
     write(folder / "c.yml", yaml.safe_dump({"streams": config}))
     with Service("run", "-c", "c.yml", cwd=folder) as service:
         yield Streams(service, folder)
@@ -128,6 +130,12 @@ def test_a_links_target_that_rotates_twice_as_in_kubernetes_loses_no_line(stream
 def test_an_empty_log_has_the_format_of_what_was_rotated_out_of_it(streams):
     write(streams.folder / "empty/app.log", lines("after"))
     assert streams.users("empty", 3) == {"before": 2, "after": 1}
+
+
+def test_an_empty_log_with_no_rotations_waits_for_its_first_line(streams):
+    now = time.strftime("%d/%b/%Y:%H:%M:%S +0000", time.gmtime())
+    write(streams.folder / "access/access.log", f'203.0.113.9 - - [{now}] "GET / HTTP/1.1" 200 5\n')
+    assert streams.users("access", 1) == {"203.0.113.9": 1}
 
 
 def test_start_up_lines_do_not_make_a_json_log_an_access_log(streams):

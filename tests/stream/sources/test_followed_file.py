@@ -169,8 +169,6 @@ def test_a_file_under_three_names_is_read_once_and_its_twin_is_read_too(path, ea
     path.with_name("soft.txt").symlink_to(path)
     path.with_name("hard.txt").hardlink_to(path)
     shutil.copyfile(path, path.with_name("twin.txt"))
-    for name in ("app.txt", "twin.txt"):
-        os.utime(path.with_name(name), (5, 5))
     assert drain(follow(path.with_name("*.txt"), path)) == ["a", "b", "a", "b"]
 
 
@@ -230,9 +228,10 @@ def test_a_position_from_version_1_is_resumed_exactly(path):
     position |= {"head": b"a\nb\n", "framing": 0, "opens_file": False, "skipping": False}
     rename(path, "app.txt.1")
     append(path, "c\n")
-    source = follow(path)
+    append(path.with_name("added.txt"), "d\n")
+    source = follow(path.with_name("added.txt"), path)
     source.resume(position | {"gaps": 4, "follows_gap": False})
-    assert (drain(source), source.status.gaps) == (["b", "c"], 4)
+    assert (sorted(drain(source)), source.status.gaps) == (["b", "c", "d"], 4)
 
 
 def test_a_damaged_rotation_is_a_gap_and_a_zipped_file_may_arrive_slowly(path, eager):

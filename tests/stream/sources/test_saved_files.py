@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+import tarfile
 
 import pytest
 
@@ -49,6 +50,7 @@ SAVED = {
     "indented.json": json.dumps(ROWS, indent=2),
     "jq.json": "\n".join(json.dumps(row, indent=2) for row in ROWS),
     "app.log": LINES,
+    "app.txt": LINES,
 }
 
 
@@ -88,6 +90,18 @@ def test_a_symbol_a_line(analyze):
     assert report["symbols"]["msbe"]["aa"] == pytest.approx(expected, abs=1e-6)
 
 
+@pytest.mark.parametrize("name", ["localhost_access_log.2024-03-01.txt", "requests"])
+def test_an_access_log_is_known_by_its_lines(analyze, name):
+    line = '203.0.113.{} - - [01/Mar/2024:12:00:00 +0000] "GET / HTTP/1.1" 200 5\n'
+    (report,) = analyze("".join(map(line.format, (1, 2, 2))), name=name)
+    assert report["activity"]["profile"] == {"1": 1, "2": 1}
+
+
+def test_a_json_log_may_open_with_more_plain_lines_than_it_has_records(analyze):
+    (report,) = analyze("[main] starting\n" * 12 + '{"u": 1}\n' * 3, "--user", "u", name="app.log")
+    assert report["records"]["counted"] == 3
+
+
 def test_an_overlong_line_is_one_rejection(analyze):
     content = b'{"u":1}\n{"u":"' + b"x" * 40_000_000 + b'"}\n{"u":2}'
     (report,) = analyze(content, "--user", "u")
@@ -110,6 +124,7 @@ def test_an_overlong_line_is_one_rejection(analyze):
         ("a.jsonl.gz", LINES.encode(), "Not a gzipped file"),
         ("a.jsonl.gz", gzip.compress(LINES.encode())[:-20], "is cut short"),
         ("a.jsonl", CSV.encode(), "choose another with --format"),
+        ("a.tar.gz", gzip.compress(tarfile.TarInfo("a").tobuf() + LINES.encode()), "tar archive"),
         ("a.jsonl", b"\n", "has no records"),
     ],
     ids=lambda value: str(value)[:20],
