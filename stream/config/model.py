@@ -159,7 +159,7 @@ class Stream(Counting, frozen=True, kw_only=True):
         str | None, about("also read every topic that matches this, now or later", "REGEX")
     ] = None
     kafka_option: Annotated[
-        dict[str, Any], about("a kafka-python setting, such as api_version=2.3", "KEY=VALUE")
+        dict[str, Any], about("a kafka-python setting, such as client_rack=a", "KEY=VALUE")
     ] = {}
     schema_registry: Annotated[
         str | None, about("where the schemas of avro and protobuf records are", "URL")

@@ -58,5 +58,7 @@ def _is_same(file: FileReader, held: FileReader, is_new: bool) -> bool:
     if file.gzipped or held.was_truncated():
         return True
     start = max(file.opened.st_size - _COMPARED_BYTES, 0)
-    ends = {os.pread(each.raw.fileno(), file.opened.st_size - start, start) for each in (file, held)}
+    ends = {
+        os.pread(each.raw.fileno(), file.opened.st_size - start, start) for each in (file, held)
+    }
     return is_new and len(ends) == 1 and 0 <= time.time() - file.opened.st_mtime < _COPY_SECONDS

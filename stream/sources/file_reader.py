@@ -115,10 +115,8 @@ class FileReader:
         if self.framing != ROWS or chunk.opens_file:
             return chunk
         top = bytearray(self.head[: self._chunk_start].removeprefix(codecs.BOM_UTF8))
-        above, own = (
-            cut(np.frombuffer(top, np.uint8), ROWS, False)[0][:HEADER_WITHIN],
-            chunk.records,
-        )
+        above = cut(np.frombuffer(top, np.uint8), ROWS, False)[0][:HEADER_WITHIN]
+        own = chunk.records
         records = Text(
             np.concatenate([above.data, own.data]),
             np.concatenate([above.starts, own.starts + len(top)]),
@@ -224,7 +222,8 @@ class FileReader:
             ) from None
         except (OSError, zlib.error) as error:
             raise UserError(f"cannot read {self.path}: {error}") from None
-        self._pending = buffer[:size]
+        if size > kept:  # an idle file keeps no large buffer
+            self._pending = buffer[:size]
         if self.offset <= len(self.head) < (most := self._head_size):
             longer = (self.head[: self.offset] + self._pending[:most])[:most]
             self.head = longer if longer.startswith(self.head) else self.head
