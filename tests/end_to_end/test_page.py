@@ -11,6 +11,7 @@ import pytest
 from selenium.webdriver import ActionChains
 from selenium.webdriver.support.select import Select
 
+from stream.decode.outcomes import REASONS
 from stream.edition import Edition, Now
 from stream.report import ForecastRecord
 from stream.service.routes import answer
@@ -98,7 +99,8 @@ def pick(browser, name, label):
 
 def assert_sound(browser):
     assert browser.errors() == []
-    assert not re.search(r"\b(NaN|undefined|null|false|Infinity)\b|∞|\[object", browser.text())
+    text = browser.text().replace(REASONS["no_user"], "")  # which speaks of null on purpose
+    assert not re.search(r"\b(NaN|undefined|null|false|Infinity)\b|∞|\[object", text)
     assert browser.run("return document.documentElement.scrollWidth <= innerWidth")
 
 
