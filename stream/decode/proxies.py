@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 from estimators.compiled import loop
 from stream.decode.addresses import Address, is_ipv4, read_address
 from stream.decode.text import Bytes, at
-from stream.errors import UserError
 
 # Each row is the two halves of a network's first address, then the two halves of its mask.
 Networks: TypeAlias = NDArray[np.uint64]
@@ -46,12 +45,7 @@ def proxy_networks(named: Iterable[str]) -> Networks:
     """Return the private networks and the named ones, whose word on a client is believed."""
     rows = []
     for text in (*_PRIVATE, *named):
-        try:
-            network = ipaddress.ip_network(text.strip(), strict=False)
-        except ValueError:
-            raise UserError(
-                f'proxy "{text}" is not an address or a range such as 203.0.113.0/24'
-            ) from None
+        network = ipaddress.ip_network(text, strict=False)
         first = int(network.network_address) | (0xFFFF << 32 if network.version == 4 else 0)
         rows.append([*divmod(first, 2**64), *divmod(2**128 - network.num_addresses, 2**64)])
     return np.array(rows, np.uint64)

@@ -13,8 +13,8 @@ from stream.config.model import Counting
 from stream.decode.addresses import COLON, DOT, LONGEST_SPELLING, read_address, spell
 from stream.decode.placeholders import is_placeholder
 from stream.decode.proxies import Networks, client_in, holds_addresses, proxy_networks
-from stream.decode.search import find
-from stream.decode.text import Bytes, Ints, Text, at
+from stream.decode.search import NONE_SEEN, find, search
+from stream.decode.text import Bytes, Ints, Text, at, word_at
 
 # The JSON logs of nginx, Caddy, Traefik and Envoy keep the peer and its header in these fields.
 _PEERS = (
@@ -25,12 +25,14 @@ _HEADERS = (
     *("http_x_forwarded_for", "x_forwarded_for", "x-forwarded-for", "forwarded_for", "xff"),
     *("request.headers.X-Forwarded-For", "request_X-Forwarded-For"),
 )
+_CADDY_CLIENT = "request.client_ip"  # the client, if Caddy itself was told to trust the peer
 # These may also name a server's address, so they stand for the peer only if they are the user.
-_LIKE_PEERS = ("ip", "client_ip", "request.client_ip", "ClientHost")
+_LIKE_PEERS = ("ip", "client_ip", _CADDY_CLIENT, "ClientHost")
 
 # What a value is: an id like any other, the address of a proxy or private host, or another address.
 _OPAQUE, _INSIDE, _OUTSIDE = range(3)
-_SIGN_WITHIN = len("[2001:")  # Every address has a dot or a colon this early.
+_NOT_IN_BARE_IPV4 = tuple(b',;:="[\\'), ord(" ") + 1
+_ONES = np.uint64(0x010101010101)
 
 
 class UserReader:
@@ -42,14 +44,17 @@ class UserReader:
         self.companions: Sequence[str] = ()
         """The fields that hold the rest of a record's chain of addresses, if it has them."""
         if format_name == "json" and field in (*_HEADERS, *_PEERS, *_LIKE_PEERS):
-            self.companions = _PEERS if self._is_header else _HEADERS
+            self.companions = _PEERS if self._is_header else (_CADDY_CLIENT, *_HEADERS)
 
-    def read(self, users: Text, companions: Sequence[Text] = ()) -> Text:
+    def read(self, users: Text, companions: Sequence[Text]) -> Text:
         """Return each record's id, which is empty if the record names no user."""
+        companions = [each for each in companions if each.lengths.any()]
+        if not companions:
+            placeholders, addresses = _screen(users.data, users.starts, users.ends, self._by_name)
+            if not addresses:  # A stream of plain ids never compiles or runs the rest.
+                return _without_placeholders(users) if placeholders else users
         ids, kinds = self._clients(users)
         for companion in companions:
-            if not companion.lengths.any():
-                continue
             others, other_kinds = self._clients(companion)
             # Only a peer that is a proxy is believed about whom it forwards for.
             if self._is_header:
@@ -58,16 +63,20 @@ class UserReader:
                 taken = (kinds != _OUTSIDE) & (other_kinds != _OPAQUE)
             ids.starts[taken], ids.ends[taken] = others.starts[taken], others.ends[taken]
             kinds[taken] = other_kinds[taken]
-        return _in_one_spelling(ids, kinds) if kinds.any() else ids
+        return _without_placeholders(_in_one_spelling(ids, kinds))
 
     def _clients(self, values: Text) -> tuple[Text, Bytes]:
         """Narrow each value to its client's address, if it has one, and say what each value is."""
         starts, ends = values.starts.copy(), values.ends.copy()
-        kinds = np.zeros(len(values), np.uint8)
-        # Two steps, so that a stream of plain ids never compiles or runs the second.
-        if _screen(values.data, starts, ends, kinds) or self._by_name:
-            _narrow(values.data, starts, ends, kinds, self._proxies, self._by_name)
+        kinds = np.full(len(values), _OPAQUE, np.uint8)
+        _narrow(values.data, starts, ends, kinds, self._proxies, self._by_name)
         return Text(values.data, starts, ends), kinds
+
+
+def _without_placeholders(ids: Text) -> Text:
+    ends = ids.ends.copy()
+    _empty_placeholders(ids.data, ids.starts, ends)
+    return Text(ids.data, ids.starts, ends)
 
 
 def _in_one_spelling(ids: Text, kinds: Bytes) -> Text:
@@ -82,29 +91,45 @@ def _in_one_spelling(ids: Text, kinds: Bytes) -> Text:
 
 
 @loop
-def _screen(data: Bytes, starts: Ints, ends: Ints, suspects: Bytes) -> bool:
-    """Empty the placeholders, and mark what begins like an address. Say whether anything does."""
-    found = False
+def _screen(data: Bytes, starts: Ints, ends: Ints, by_name: bool) -> tuple[bool, bool]:
+    """Say whether any value is a placeholder, and whether any may be an address to rewrite."""
+    placeholders = False
     for row in range(len(starts)):
         start, end = starts[row], ends[row]
-        if is_placeholder(data, start, end):
-            ends[row] = start
-        elif start < end and at(data, start) <= ord("f"):
-            for i in range(start, min(end, start + _SIGN_WITHIN)):
-                if at(data, i) in (DOT, COLON):
-                    suspects[row], found = 1, True
-    return found
+        placeholders |= is_placeholder(data, start, end)
+        if _may_be_address(data, start, end, by_name) and (
+            search(data, start, end, _NOT_IN_BARE_IPV4, NONE_SEEN)[0] < end
+        ):
+            return True, True
+    return placeholders, False
+
+
+@loop
+def _may_be_address(data: Bytes, start: int, end: int, by_name: bool) -> bool:
+    """Say whether the first eight bytes have a dot or a colon, as those of any address do."""
+    if by_name or start + 8 > len(data):
+        return True
+    word = word_at(data, start)
+    dots, colons = word ^ (_ONES * np.uint64(DOT)), word ^ (_ONES * np.uint64(COLON))
+    zeros = ((dots - _ONES) & ~dots) | ((colons - _ONES) & ~colons)  # in each byte's top bit
+    return bool(zeros & (_ONES << np.uint64(7)))
+
+
+@loop
+def _empty_placeholders(data: Bytes, starts: Ints, ends: Ints) -> None:
+    for row in range(len(starts)):
+        if is_placeholder(data, starts[row], ends[row]):
+            ends[row] = starts[row]
 
 
 @loop
 def _narrow(
     data: Bytes, starts: Ints, ends: Ints, kinds: Bytes, proxies: Networks, by_name: bool
 ) -> None:
-    """`kinds` comes in with the suspects marked. `by_name` makes every value a suspect."""
+    """Unless the field is known `by_name` to hold addresses, a value must hold nothing else."""
     for row in range(len(starts)):
-        if by_name or kinds[row]:
+        if _may_be_address(data, starts[row], ends[row], by_name):
             hop = client_in(data, starts[row], ends[row], proxies)
-            kinds[row] = _OPAQUE
             if hop.start >= 0 and (by_name or hop.plain):
                 starts[row], ends[row] = hop.start, hop.end
                 kinds[row] = _OUTSIDE if hop.outside else _INSIDE

@@ -99,7 +99,7 @@ def main(rounds=3000, seed=0):
                 text = found.text(field)
                 assert inside(text)
                 text.keys(), text.is_utf8(), text.pack()
-                assert inside(users.read(Text.of([text.raw(0)])))
+                assert inside(users.read(Text.of([text.raw(0)]), []))
         with suppress(UserError):
             times.read(Text.of([damaged(dice, dice.choice(DATES))]))
         data = np.frombuffer(bytearray(damaged(dice, b"\n".join([JSON, CSV, LOG]))), np.uint8)
