@@ -71,7 +71,7 @@ class Pipeline:
         # The partitions that lost records and have had none since, and when each loss was noticed.
         self._gaps: dict[int, int] = {}
         self._gaps_closed_at = NEVER
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     @property
     def records(self) -> Records:
@@ -95,7 +95,9 @@ class Pipeline:
                 f"Times that name no zone are read as {self.config.timezone}; if that is wrong, "
                 "set --timezone. Otherwise check the clocks."
             )
-        if any(window.has_undated for window in self.windows):
+        with self._lock:
+            undated = any(window.has_undated for window in self.windows)
+        if undated:
             texts["undated"] = (
                 "Lines that were written before the start have no times, so no rates are given "
                 "while they are in a window. Name their time field with --time."
@@ -210,7 +212,7 @@ class Pipeline:
                     closed_at = min(self._gaps.pop(partition), int(times[0]))
                     self._gaps_closed_at = max(self._gaps_closed_at, closed_at)
             for window in (*self.windows, *self._retired) if undated and len(batch) else ():
-                window.expect_undated(int(batch.times.max()))
+                window.expect_undated(int(batch.times.max()), len(batch))
             for window in self.windows:
                 for period in add_closing(window, batch, self.timeline.newest):
                     if not self.timeline.trails(behind, window.clock):

@@ -186,7 +186,7 @@ def _judge(
                     along = _count_from(following, time - reach)
                     few = few_among(believed + len(following)) - doubted
                     # The clock may bear it out, or another partition.
-                    alone = reached > NEVER and newest + reach < time < now - lateness
+                    alone = reached > NEVER and newest + reach < time < now - MAX_SKEW
                     if along < few and (alone or 2 * along < len(following)):
                         outcome, doubted = _FUTURE, doubted + alone
             if outcome == _HELD:

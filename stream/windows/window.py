@@ -1,5 +1,6 @@
 """One window over a stream. It slides by whole panes."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
@@ -22,6 +23,7 @@ _ROLL_CALL = 2**16  # users remembered to check a forecast by: exact up to there
 _EVENTS_A_GROUP = 1000
 _HELD_BACK = 1000  # bytes of budget for each event that may wait; it takes about a fifth of that
 _FEWEST_SAMPLED = 256  # users of a group
+_HARMLESS_UNDATED = 0.02  # the share of events that may lack a time without spoiling the rates
 _GROUP_BYTES = 2**18  # what a group holds at most besides its tables: names and histograms
 
 
@@ -57,7 +59,7 @@ class Window:
         self.clock = NEVER
         self.retires_at: int | None = None  # set if the settings no longer name it
         self._begun_at = NEVER  # if it was added to a stream, the stream's time then
-        self._undated_at = NEVER  # the last time that stands in for those of a backlog
+        self._undated: Counter[int] = Counter()  # events of a backlog, by pane
         whole, each = budget.named_symbols(config, ring.tables, self._grouped)
         self.whole = Group(ring, config, roles, whole)
         self._groups = Groups(config.max_groups, lambda: Group(ring, config, roles, each))
@@ -72,17 +74,19 @@ class Window:
     @property
     def has_undated(self) -> bool:
         """Whether it holds events whose times are not known, so that it can give no rates."""
-        return self._undated_at >= self.ring.start_of(self.oldest) and self._undated_at > NEVER
+        return self._undated.total() > _HARMLESS_UNDATED * self.whole.events.total()
 
     def begin_at(self, clock: int) -> None:
         """Join a stream that has come this far, without the events that it has had."""
         self._begun_at = clock
         self.advance(clock)
 
-    def expect_undated(self, time: int) -> None:
+    def expect_undated(self, time: int, events: int) -> None:
         """Events are coming that happened at any time between the window's end and this one."""
-        if time - self.clock > self.ring.length // PARTS:
-            self._undated_at = time
+        pane = self.ring.pane_of(time)
+        long_span = time - self.clock > self.ring.length // PARTS
+        if (long_span or self._undated) and pane >= self.oldest:
+            self._undated[pane] += events
 
     def advance(self, clock: int) -> None:
         before, self.clock = self.oldest, max(self.clock, clock)
@@ -91,6 +95,8 @@ class Window:
         for pane in [pane for pane in self._first_times if pane < oldest]:
             del self._first_times[pane]
             self._last_gone = max(self._last_gone, pane)
+        for pane in [pane for pane in self._undated if pane < oldest]:
+            del self._undated[pane]
         self.whole.expire_before(oldest)
         self._groups.expire_before(oldest)
 
@@ -150,7 +156,7 @@ class Window:
             "clock": self.clock,
             "retires_at": self.retires_at,
             "begun_at": self._begun_at,
-            "undated_at": self._undated_at,
+            "undated": list(self._undated.items()),
             "first_times": list(self._first_times.items()),
             "last_gone": self._last_gone,
             "whole": self.whole.state(),
@@ -159,7 +165,8 @@ class Window:
 
     def restore(self, state: State, with_order: bool = True) -> None:
         """Without `with_order`, the patterns of symbols are counted afresh."""
-        self._begun_at, self._undated_at = (state.get(k, NEVER) for k in ("begun_at", "undated_at"))
+        self._begun_at = state.get("begun_at", NEVER)
+        self._undated = Counter(dict(state.get("undated", ())))
         self.clock, self._last_gone = state["clock"], state["last_gone"]
         self._first_times = dict(state["first_times"])
         self.whole.restore(state["whole"], with_order)

@@ -77,6 +77,7 @@ def service(folder):
         add(name, events(spread(50, now - 1, 1)), FIELDS | {"window": "2s", "grace": "200ms"})
     add("zone", events(wall_clock(spread(20_000, now - 2 * HOUR, 2 * HOUR), "Etc/GMT-1")), FIELDS)
     add("undated", events(range(20_000)), {"user": "u", "heavy": "100/h"})
+    add("few-undated", events(range(3)), {"user": "u"})
     with Streams(folder, streams) as started:
         yield started
 
@@ -211,6 +212,12 @@ def test_a_backlog_with_no_times_has_no_rates(service):
     assert activity["duration_seconds"] is activity["heavy_users"] is None
     assert not any(user["flagged"] for user in activity["top"])
     assert "--time" in service.notice("undated", "undated")
+
+
+def test_a_few_lines_with_no_times_do_not_withhold_the_rates_of_many(service, folder):
+    service.report("few-undated", 3)
+    append(folder / "few-undated.jsonl", events(range(500)))
+    assert service.report("few-undated", 503)["activity"]["duration_seconds"] > 0
 
 
 @pytest.mark.parametrize("spelling", ["%Y%m%d%H", "%Y%m%d%H%M", "%Y%m%d%H%M%S", "%Y%m%d%H%M%S000"])
