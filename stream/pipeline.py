@@ -117,10 +117,10 @@ class Pipeline:
                 len(chunk.times) >= _PIPED_BACKLOG and not self.records.read
             )
         events, sample = decoded.settle(self._hours, None if backlog else arrived)
-        if len(decoded.rows):
+        if len(events) or len(sample):
             written_by = min(arrived, now) if chunk.backlog else now
             self._latest = Pace(heard_at=written_by, backlog=backlog)
-            self._fast_clock.note(decoded.rows.times, written_by, now)
+            self._fast_clock.note((sample if len(sample) else events).times, written_by, now)
         undated = backlog and not self.config.kafka and "time" not in self.decoder.roles
         self._count(events, sample, decoded.others, behind, undated)
 

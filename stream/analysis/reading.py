@@ -52,7 +52,7 @@ class _Lane:
                     decoding = pool.submit(self._decode, chunk)
                     if kept < ENOUGH_RECORDS:
                         # Until then the decoder is still learning the header and the fields.
-                        kept += decoding.result().events
+                        kept += len(decoding.result().events.rows)
                     reached = reader.raw.tell() if reader.regular else reader.offset
                     self._ahead.put((reached - position, decoding))
                     position = reached

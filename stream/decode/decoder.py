@@ -11,7 +11,7 @@ from stream.config.model import Counting, Stream
 from stream.decode.batch import Batch, Chunk
 from stream.decode.combined_fields import CombinedFields
 from stream.decode.csv_fields import CsvFields
-from stream.decode.decoded import Decoded
+from stream.decode.decoded import Decoded, Timed
 from stream.decode.envelope import KEY, envelope_field, is_envelope
 from stream.decode.fields import ABSENT, BOOLEAN, NOT_A_RECORD, VALUE, Described, Fields, Format
 from stream.decode.filters import keeps
@@ -76,8 +76,8 @@ class Decoder:
             outcome = error.outcome if isinstance(error, TimeError) else Outcome.MALFORMED
             others[outcome] = len(chunk.records)
             others[Outcome.UNREADABLE_BATCH] = chunk.unreadable
-            return Decoded(self.no_events(), others)
-        if len(decoded.rows):
+            return Decoded(Timed.none(), self.no_events().texts, others, Timed.none())
+        if len(decoded.events.rows):
             self.misfit = None
         return decoded
 
@@ -108,19 +108,17 @@ class Decoder:
             if not checked and (role, name) != ("user", KEY):  # a binary key is still one user
                 _mark(outcomes, ~text.is_utf8(), Outcome.NOT_UTF8)
 
-        sample = _time_sample(outcomes, chunk.partitions) if self._filters else None
-        times, shifts = chunk.times, None
-        if "time" in texts:
-            times, shifts = self._read_times(texts.pop("time"), outcomes, sample)
-        batch, tally = Batch(times, chunk.partitions, texts), np.zeros(len(Outcome), np.int64)
-        rows: Rows = slice(None)
+        times, sample = texts.pop("time", None), Timed.none()
+        events = self._timed(chunk, times, np.flatnonzero(outcomes == 0), outcomes)
+        if self._filters:
+            sample = self._timed(chunk, times, _time_sample(outcomes, chunk.partitions), None)
+        tally = np.zeros(len(Outcome), np.int64)
         if outcomes.any():
             tally += np.bincount(outcomes, minlength=NOT_A_RECORD)[: len(Outcome)]
             tally[Outcome.COUNTED] = 0
-            rows = _timed_rows(outcomes, sample)
+            texts = {role: text[events.rows] for role, text in texts.items()}
         tally[Outcome.UNREADABLE_BATCH] += chunk.unreadable
-        marks = None if sample is None else (outcomes[rows] == 0, sample[rows])
-        return Decoded(batch[rows], tally, marks, None if shifts is None else shifts[rows])
+        return Decoded(events, texts, tally, sample)
 
     def no_events(self) -> Batch:
         texts = {role: Text.of([]) for role in self.roles if role != "time"}
@@ -191,24 +189,19 @@ class Decoder:
             kinds[name] = np.where(values[name].lengths, VALUE, ABSENT).astype(np.uint8)
         return found.outcomes, values, kinds
 
-    def _read_times(
-        self, text: Text, outcomes: Bytes, sample: NDArray[np.bool_] | None
-    ) -> tuple[Ints, Ints | None]:
-        """Reject the records that have no usable time, and strike those off `sample`."""
-        rows = _timed_rows(outcomes, sample)
-        times, shifts = np.zeros(len(outcomes), np.int64), None
-        times[rows], verdicts, found = self._times.read(text[rows])
+    def _timed(self, chunk: Chunk, text: Text | None, rows: Ints, outcomes: Bytes | None) -> Timed:
+        """Return those of the rows that have a time, and give the rest their `outcomes`."""
+        picked: Rows = slice(None) if len(rows) == len(chunk.records) else rows
+        if text is None:
+            return Timed(rows, chunk.partitions[picked], chunk.times[picked])
+        times, verdicts, shifts = self._times.read(text[picked])
         if verdicts.any():
-            bad = np.flatnonzero(verdicts)
-            rows_at_fault = rows[bad]
-            counted = outcomes[rows_at_fault] == 0
-            outcomes[rows_at_fault[counted]] = verdicts[bad[counted]]
-            if sample is not None:
-                sample[rows_at_fault] = False
-        if found is not None:
-            shifts = np.zeros_like(times)
-            shifts[rows] = found
-        return times, shifts
+            if outcomes is not None:
+                outcomes[rows] = verdicts
+            good = np.flatnonzero(verdicts == 0)
+            picked = rows = rows[good]
+            times, shifts = times[good], None if shifts is None else shifts[good]
+        return Timed(rows, chunk.partitions[picked], times, shifts)
 
     def _look_for_fields(
         self, kinds: dict[str, Bytes], readable: NDArray[np.bool_], kept: NDArray[np.bool_]
@@ -220,19 +213,14 @@ class Decoder:
                 self._unseen[name] += int((kept if name in self.roles.values() else readable).sum())
 
 
-def _time_sample(outcomes: Bytes, partitions: NDArray[np.int32]) -> NDArray[np.bool_]:
-    """Mark a few records at both ends of each partition's, and an even spread of all."""
-    rows = np.flatnonzero(outcomes <= Outcome.FILTERED)
-    sample = np.zeros(len(outcomes), np.bool_)
-    if len(rows):
-        firsts = np.flatnonzero(np.diff(partitions[rows], prepend=-1))
-        near = firsts[:, None] + np.arange(-_SAMPLED_AT_ENDS, _SAMPLED_AT_ENDS)
-        sample[rows[near % len(rows)]] = sample[rows[:: len(rows) // _SAMPLED_BETWEEN + 1]] = True
-    return sample
-
-
-def _timed_rows(outcomes: Bytes, sample: NDArray[np.bool_] | None) -> Ints:
-    return np.flatnonzero(outcomes == 0 if sample is None else (outcomes == 0) | sample)
+def _time_sample(outcomes: Bytes, partitions: NDArray[np.int32]) -> Ints:
+    """Pick a few readable records at both ends of each partition's, and an even spread of all."""
+    count = len(outcomes)
+    firsts = np.append(0, np.flatnonzero(partitions[1:] != partitions[:-1]) + 1)
+    near = firsts[:, None] + np.arange(-_SAMPLED_AT_ENDS, _SAMPLED_AT_ENDS)
+    spread = np.arange(0, count, count // _SAMPLED_BETWEEN + 1)
+    rows = np.union1d(near % count, spread) if count else spread
+    return rows[outcomes[rows] <= Outcome.FILTERED]
 
 
 def _mark(outcomes: Bytes, where: NDArray[np.bool_], outcome: Outcome) -> None:

@@ -52,10 +52,10 @@ def check_changed(service):
     assert service.report("field", LATER, "7d")["activity"]["users_seen"] == 3
 
 
-@pytest.mark.parametrize("how", ["restart", "reload", "reload without a folder"])
+@pytest.mark.parametrize("how", ["restart", "reload"])
 def test_a_change_keeps_what_means_the_same_and_undoing_it_finds_the_rest(tmp_path, how):
     now, names = time.time(), ["same", *CHANGES]
-    flags = [] if "without" in how else ["--state-dir", tmp_path / "state"]
+    flags = ["--state-dir=state"] if how == "restart" else []
     before = dict.fromkeys(names, BASE)
     after = {name: BASE | CHANGES.get(name, {}) for name in names}
 
@@ -74,6 +74,7 @@ def test_a_change_keeps_what_means_the_same_and_undoing_it_finds_the_rest(tmp_pa
             service.report(name, STORED)
             # The stored events are gone from the log, so none of this can come from reading again.
             (tmp_path / f"{name}.jsonl").write_text(events([now - 30]))
+        for name in names:
             service.report(name, STORED + 1)
         service = change_to(service, after)
         for name in names:
@@ -99,3 +100,34 @@ def test_nothing_that_was_set_aside_is_overwritten(tmp_path):
         service.stop()
     kept = {path.name: path.read_bytes() for path in (tmp_path / "state").glob("a.*")}
     assert (len(kept), kept["a.unused"], kept["a.unused-2"]) == (5, sample.read_bytes(), b"damaged")
+
+
+def test_an_added_file_joins_the_stored_window_and_taking_it_away_finds_the_old_one(tmp_path):
+    one, two = (
+        {"a": {"user": "u", "file": files}} for files in (["a.jsonl"], ["a.jsonl", "b.jsonl"])
+    )
+    append(tmp_path / "a.jsonl", events(range(60)))
+    append(tmp_path / "b.jsonl", events(range(7)))
+    with Streams(tmp_path, one, "--state-dir=state") as service:
+        service.report("a", 60)
+        (tmp_path / "a.jsonl").write_text(events([0]))
+        service.report("a", 61)
+        service.reload(two)
+        assert service.report("a", 68)["activity"]["events"] == 68
+        service.reload(one)
+        assert service.report("a", 61)["activity"]["events"] == 61
+
+
+def test_lowered_caps_take_full_effect_once_the_window_has_passed(tmp_path):
+    settings = BASE | {"window": ["1h"], "grace": "1d"}
+    path, start = tmp_path / "a.jsonl", 1_699_999_200
+    append(path, events(spread(600, start, 3600)))
+    with Streams(tmp_path, {"a": settings}) as service:
+        service.report("a", 600)
+        service.reload({"a": settings | {"max_groups": 1, "max_symbols": 2}})
+        for hour in (1, 2):
+            append(path, events(spread(600, start + hour * 3600, 3600)))
+            whole = service.report("a", 600 + 600 * hour)
+            assert whole["symbols"]["counts"] == {"a": 240, "b": 180, "other": 180}
+            groups = {report["group"]: report["activity"]["events"] for report in service.reports()}
+            assert groups == {None: 600, "w": 300, "other": 300}

@@ -140,6 +140,16 @@ def test_the_order_of_a_log_tells_which_hour_it_is(analyze, monkeypatch, order):
     assert (count(report), report["end"]) == (3600, max(times))
 
 
+def test_filtered_records_tell_the_hour_of_a_rare_match(analyze):
+    before, (match,), after = (
+        wall_clock(times, "Europe/Berlin")
+        for times in (range(AUTUMN - 2 * HOUR, AUTUMN + 900), [AUTUMN + 900], [AUTUMN + 901])
+    )
+    content = events(before) + events([match], s="hit") + events(after)
+    (report,) = analyze(content, *FLAGS, "--timezone=Europe/Berlin", "--filter=s=hit")
+    assert report["end"] == AUTUMN + 900
+
+
 def test_a_followed_log_goes_through_the_autumn_change(service, folder):
     for half in range(1, 4):
         times = range(AUTUMN + (half - 1) * 1800, AUTUMN + half * 1800)

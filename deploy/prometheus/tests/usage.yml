@@ -36,6 +36,14 @@ tests:
         values: 1x20
       - series: 'crowdgauge_window_partial{job="crowdgauge", instance="a:9750", stream="partial", window="1h"}'
         values: 1x20
+      - series: 'crowdgauge_sustained_heavy_users{job="crowdgauge", instance="a:9750", stream="old", window="1h"}'
+        values: 1x20
+      - series: 'crowdgauge_window_partial{job="crowdgauge", instance="a:9750", stream="old", window="1h"}'
+        values: 0x20
+      - series: 'crowdgauge_window_old{job="crowdgauge", instance="a:9750", stream="old", window="1h"}'
+        values: 1x20
+      - series: 'crowdgauge_window_old{job="crowdgauge", instance="a:9750", stream="shop", window="1h"}'
+        values: 0x20
     alert_rule_test:
       - {alertname: CrowdgaugeSustainedHeavyUser, eval_time: 4m, exp_alerts: []}
       - alertname: CrowdgaugeSustainedHeavyUser

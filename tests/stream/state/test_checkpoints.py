@@ -93,3 +93,20 @@ def test_a_later_release_s_state_is_left_alone(tmp_path):
     with closing(StateFolder(str(tmp_path))) as folder, pytest.raises(UserError, match="later"):
         folder.load("s", compare)
     assert (tmp_path / "s.state").exists()
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "changed"),
+    [
+        ({"kafka": ["a:1", "b:1"]}, {"kafka": ["b:1", "c:1"]}, ()),
+        ({"kafka": ["a:1"]}, {"kafka": ["c:1"]}, ("kafka",)),
+        ({"kafka": ["a:1"], "cluster": "x"}, {"kafka": ["c:1"], "cluster": "x"}, ()),
+        ({"cluster": "x"}, {"cluster": "y"}, ("cluster",)),
+        ({}, {"cluster": "y"}, ()),
+        ({"topic": ["t"]}, {"topic": ["t", "u"]}, ()),
+        ({"topic": ["t", "u"]}, {"topic": ["t"]}, ("topic",)),
+    ],
+)
+def test_state_goes_on_with_other_brokers_or_more_topics_of_its_cluster(before, after, changed):
+    identity = identity_of(CONFIG, "json")
+    assert difference(identity | before, identity | after).changed == changed
