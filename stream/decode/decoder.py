@@ -14,7 +14,7 @@ from stream.decode.csv_fields import CsvFields
 from stream.decode.decoded import Decoded, Timed
 from stream.decode.envelope import KEY, envelope_field, is_envelope
 from stream.decode.fields import ABSENT, BOOLEAN, NOT_A_RECORD, VALUE, Described, Fields, Format
-from stream.decode.filters import keeps
+from stream.decode.filters import cannot_judge, keeps
 from stream.decode.json_fields import JsonFields, paths_in
 from stream.decode.line_fields import LineFields
 from stream.decode.outcomes import MAX_VALUE_BYTES, Outcome
@@ -88,8 +88,12 @@ class Decoder:
             self._samples += map(without_frames(chunk.records).raw, small[:_SAMPLES])
         outcomes, values, kinds = self._fields(chunk)
         readable = outcomes == 0
+        unjudged = np.zeros(len(outcomes), np.bool_)
         for rule in self._filters:
-            _mark(outcomes, ~keeps(rule, values[rule.field]), Outcome.FILTERED)
+            unread = cannot_judge(rule, values[rule.field])
+            _mark(outcomes, ~(keeps(rule, values[rule.field]) | unread), Outcome.FILTERED)
+            unjudged |= unread
+        _mark(outcomes, unjudged, Outcome.MALFORMED)
         if self._unseen:
             self._look_for_fields(kinds, readable, outcomes == 0)
 

@@ -9,7 +9,8 @@ import pytest
 from tests.rig.streams import Streams, append, events, spread
 
 DAY = 86400
-BASE = {"user": "u", "symbol": "s", "time": "t", "group_by": "g", "window": ["7d", "1d"]}
+# With few users, since a crowd in each of fifty reports is slow to fit.
+BASE = {"user": "s", "symbol": "s", "time": "t", "group_by": "g", "window": ["7d", "1d"]}
 CHANGES = {
     "added": {"window": ["1h", "1d", "7d"]},
     "removed": {"window": ["1d"]},
