@@ -26,3 +26,15 @@ def test_two_rules_make_a_range_of_an_access_logs_status(analyze):
     rules = "--filter", "status>=400", "--filter", "status<500"
     (report,) = analyze(content, "--symbol", "status", *rules, name="access.log")
     assert report["symbols"]["counts"] == {"400": 1, "404": 1}
+
+
+def test_a_value_that_only_begins_as_a_number_is_rejected_unless_another_rule_drops_it(analyze):
+    content = "k;took\na;900\na;1,200.5\na;900ms\na;-\nb;0,5\n"
+    rules = "--filter", "took>=750", "--filter", "k=a"
+    (report,) = analyze(content, "--symbol", "k", *rules, name="a.csv")
+    assert report["records"] == {
+        "read": 5,
+        "counted": 1,
+        "filtered": 2,
+        "rejected": {"malformed": 2},
+    }
