@@ -67,9 +67,7 @@ def _find_peer(data: Bytes, line: int, end: int) -> tuple[int, int, int]:
     ident. Its span starts at -1 if there is none.
     """
     start, stop = _word(data, line, end)
-    if start == end:
-        return -1, -1, end
-    if at(data, stop - 1) == ord("1") and (stop == start + 1 or at(data, stop - 2) == ord(">")):
+    if _is_syslog_version(data, start, stop, end):
         for _ in range(_SYSLOG_HEADER_WORDS):
             start, stop = _word(data, stop, end)
     opening, peer, name, user = start, (-1, -1), (-1, -1), end
@@ -156,6 +154,17 @@ def _forwarded_after(data: Bytes, i: int, end: int, proxies: Networks) -> Hop:
                 return hop
         i, usual_place = i + quoted, False
     return Hop(-1, -1, False, False, False)
+
+
+@loop
+def _is_syslog_version(data: Bytes, start: int, stop: int, end: int) -> bool:
+    """Say whether a word is the "1" of RFC 5424, which follows a priority or precedes a time."""
+    if stop == start or at(data, stop - 1) != ord("1"):
+        return False
+    if stop > start + 1:
+        return at(data, stop - 2) == ord(">")
+    after_date = stop + len(" YYYY-MM-DD")
+    return after_date < end and at(data, after_date) == ord("T")
 
 
 @loop

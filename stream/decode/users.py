@@ -4,6 +4,7 @@ A placeholder is no user. An address, or a chain of them, becomes the client's a
 spelling. Any other id is left exactly as it is.
 """
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,15 +17,17 @@ from stream.decode.proxies import Networks, client_in, holds_addresses, proxy_ne
 from stream.decode.search import NONE_SEEN, find, search
 from stream.decode.text import Bytes, Ints, Text, at, word_at
 
-# The JSON logs of nginx, Caddy, Traefik and Envoy keep the peer and its header in these fields.
+# The JSON logs of nginx, Caddy, Traefik, Envoy and pino have the peer and its header in these fields.
 _PEERS = (
     *("remote_addr", "remote_ip", "request.remote_ip", "request.remote_addr"),
-    *("ClientAddr", "downstream_remote_address"),
+    *("ClientAddr", "downstream_remote_address", "req.remoteAddress"),
 )
 _HEADERS = (
     *("http_x_forwarded_for", "x_forwarded_for", "x-forwarded-for", "forwarded_for", "xff"),
     *("request.headers.X-Forwarded-For", "request_X-Forwarded-For"),
+    *("X-Forwarded-For", "headers.x-forwarded-for", "req.headers.x-forwarded-for"),
 )
+_HEADER_NAME = re.compile(r"(forwarded.?for|xff)$", re.IGNORECASE)
 _CADDY_CLIENT = "request.client_ip"  # the client, if Caddy itself was told to trust the peer
 # These may also name a server's address, so they stand for the peer only if they are the user.
 _LIKE_PEERS = ("ip", "client_ip", _CADDY_CLIENT, "ClientHost")
@@ -40,10 +43,10 @@ class UserReader:
         field = config.roles(format_name).get("user", "")
         self._proxies = proxy_networks(config.proxy)
         self._by_name = holds_addresses(field)
-        self._is_header = field in _HEADERS
+        self._is_header = bool(_HEADER_NAME.search(field))
         self.companions: Sequence[str] = ()
         """The fields that hold the rest of a record's chain of addresses, if it has them."""
-        if format_name == "json" and field in (*_HEADERS, *_PEERS, *_LIKE_PEERS):
+        if format_name == "json" and (self._is_header or field in (*_PEERS, *_LIKE_PEERS)):
             self.companions = _PEERS if self._is_header else (_CADDY_CLIENT, *_HEADERS)
 
     def read(self, users: Text, companions: Sequence[Text]) -> Text:

@@ -45,6 +45,7 @@ BEFORE_THE_TIME = [
     f"<190>1 {STAMP} web1 nginx 81 - - @ - -",
     f"<190>1 {STAMP} 203.0.113.200 - - - - \ufeff@ - -",
     f'<190>1 {STAMP} web1 nginx - - [origin ip="203.0.113.200"][meta n="1"] @ - -',
+    f"1 {STAMP} 203.0.113.200 - - - - @ - -",
     f"{STAMP} stdout F @ - -",
     "web-1  | @ - -",
     f"\x1b[36mweb-1  | \x1b[0m{STAMP} @ - -",
@@ -73,6 +74,11 @@ def test_private_clients_and_host_names_are_clients_too(count):
     lines, expected = in_every_shape(
         shapes, ["10.0.0.7", "::1", "dial-7.example.net", "9f86d081884c"]
     )
+    assert count(lines) == (expected, {})
+
+
+def test_clients_that_were_replaced_by_numbers(count):
+    lines, expected = in_every_shape([f"@ - - {COMBINED}"], ["1", "11", "2"])
     assert count(lines) == (expected, {})
 
 
