@@ -9,7 +9,7 @@ import numpy as np
 from stream.config.model import DEFAULT_MEMORY, Stream
 from stream.config.units import SECOND, spell
 from stream.decode.batch import Batch, Chunk
-from stream.decode.decoder import ENOUGH_RECORDS, Decoder
+from stream.decode.decoder import Decoder
 from stream.decode.outcomes import Outcome
 from stream.decode.repeated_hour import RepeatedHour
 from stream.decode.text import Ints
@@ -85,10 +85,7 @@ class Pipeline:
     @property
     def notices(self) -> tuple[Notice, ...]:
         """What is amiss with the records. Safe to read from any thread."""
-        texts = {
-            "unreadable": self.decoder.misfit,
-            "missing_field": "; ".join(self.decoder.missing_fields(1).values()),
-        }
+        texts = {"unreadable": self.decoder.misfit, "missing_field": self.decoder.missing}
         if lead := self._fast_clock.lead(self._now):
             texts["ahead"] = (
                 f"Records are dated up to {spell(round(lead / SECOND, -1))} ahead of the clock. "
@@ -108,7 +105,6 @@ class Pipeline:
         """`behind` are the partitions that have more to be read."""
         self._gaps, self._now = self._gaps | dict.fromkeys(chunk.gaps, now), now
         decoded = self.decoder.read_or_reject(chunk)
-        self.decoder.excuse_rare_fields(ENOUGH_RECORDS)
         arrived = int(chunk.times[-1]) if len(chunk.times) else now
         if self.config.kafka:
             backlog = not self._rested

@@ -54,6 +54,7 @@ class Decoder:
         self._unseen = dict.fromkeys(names, 0)  # field: the records that have lacked it
         self._samples: list[bytes] = []
         self.misfit: str | None = None  # why the latest records could not be read at all
+        self.missing = ""  # a sentence on the fields that no record has had
 
     def decode(self, chunk: Chunk) -> tuple[Batch, Ints]:
         """Return one Chunk's events, and the number of records that had each other outcome.
@@ -65,7 +66,10 @@ class Decoder:
         return decoded.settle(RepeatedHour())[0], decoded.others
 
     def read_or_reject(self, chunk: Chunk) -> Decoded:
-        """Like `read`, but records that the settings do not fit are rejected. `misfit` says why."""
+        """Like `read`, but records that the settings do not fit are rejected.
+
+        It keeps `misfit` and `missing` up to date, for any thread to read.
+        """
         try:
             decoded = self.read(chunk)
             self.end_file()
@@ -79,6 +83,8 @@ class Decoder:
             return Decoded(Timed.none(), self.no_events().texts, others, Timed.none())
         if len(decoded.events.rows):
             self.misfit = None
+        self._excuse_rare_fields(ENOUGH_RECORDS)
+        self.missing = "; ".join(self.missing_fields(1).values())
         return decoded
 
     def read(self, chunk: Chunk) -> Decoded:
@@ -137,11 +143,11 @@ class Decoder:
 
     def require_fields(self, among: int) -> None:
         """Raise if a field has been in none of at least `among` records."""
-        self.excuse_rare_fields(among)
+        self._excuse_rare_fields(among)
         for message in self.missing_fields(among).values():
             raise UserError(message)
 
-    def excuse_rare_fields(self, among: int) -> None:
+    def _excuse_rare_fields(self, among: int) -> None:
         """Warn once of a missing field that only marks records to drop, since it may be rare."""
         needed = {*self.roles.values(), *(r.field for r in self._filters if not r.negated)}
         if self._unseen.keys() - needed:

@@ -48,7 +48,7 @@ class Lineup:
             self.monitor.start("workers", self._workers.watch, self.monitor.stop)
 
     def reload(self, load: Callable[[], Service]) -> None:
-        """All or nothing. A stream keeps its windows unless what it counts has changed."""
+        """All or nothing. Each stream goes on from whatever saved state fits its new settings."""
         running = {each.name: each for each in self.monitor.runners}
         try:
             config = load()

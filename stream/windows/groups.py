@@ -81,7 +81,7 @@ class Groups:
         for name, saved in state["by_name"].items():
             self.by_name[name] = self._make()
             self.by_name[name].restore(saved, with_order)
-        self.named_in, self._names = state["named_in"], dict(state["names"])
+        self.named_in, self._names = dict(state["named_in"]), dict(state["names"])
         sizes = {name: g.events.total() for name, g in self.by_name.items() if name != OTHER}
         self._hidden = set(sorted(sizes, key=lambda name: (-sizes[name], name))[self._cap :])
         if self._hidden:

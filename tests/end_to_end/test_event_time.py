@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from tests.rig.browser import Browser
 from tests.rig.service import until
 from tests.rig.streams import Streams, append, events, spread
 
@@ -166,6 +167,14 @@ def test_a_replay_is_shown_as_old_and_flags_nobody_to_prometheus(service):
     assert service.metric("sustained_heavy_users", stream="replay") == [0]
     assert not any(service.metric("top_user_flagged", stream="replay"))
     assert "3d ago" in service.notice("replay", "old_data")
+
+
+def test_the_page_says_that_a_replay_is_old(service):
+    service.notice("replay", "old_data")
+    with Browser() as browser:
+        browser.open(f"{service.url}/?stream=replay")
+        assert "raise no alert" in browser.wait_for("#notices", "Old data.")
+        assert browser.text("#pulse .badge") == "Old data"
 
 
 @pytest.mark.parametrize(("name", "read"), [("idle", 3000), ("filtered", 8000)])
