@@ -17,7 +17,7 @@ from stream.decode.proxies import Networks, client_in, holds_addresses, proxy_ne
 from stream.decode.search import NONE_SEEN, find, search
 from stream.decode.text import Bytes, Ints, Text, at, word_at
 
-# The JSON logs of nginx, Caddy, Traefik, Envoy and pino have the peer and its header in these fields.
+# JSON logs, such as those of nginx, Caddy, Traefik and Envoy, have the peer and its header here.
 _PEERS = (
     *("remote_addr", "remote_ip", "request.remote_ip", "request.remote_addr"),
     *("ClientAddr", "downstream_remote_address", "req.remoteAddress"),
