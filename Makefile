@@ -17,7 +17,7 @@ lint: .venv/.installed-dev
 tools: .venv/.installed-dev
 	sh tests/rig/install-tools.sh .venv
 
-bench: .venv/.installed-dev .venv/peers/bin/python
+bench: tools .venv/peers/bin/python
 	sh tests/rig/install-tools.sh .venv mtail
 	$(BIN)/python -m compileall -q estimators stream # as an install does
 	$(BIN)/python -m bench.speed

@@ -9,11 +9,11 @@ import numpy as np
 
 from bench.speed.events import FIELDS, events, json_line
 from bench.speed.ratios import cpu_of
+from bench.speed.topics import running_broker
 from stream.replicas.exchange import sample_size
 from stream.replicas.messages import Assembler, messages_of
 from stream.replicas.shards import Inbox
 from stream.replicas.whole import Whole
-from tests.rig.broker import start_broker
 from tests.rig.columns import chunk_of, stream
 from tests.rig.service import Service, until
 from tests.rig.shares import NOW, holdings_of, pieces_of, shares_of
@@ -58,20 +58,20 @@ def cpu_for(broker, replicas, records, partitions, seconds):
 
 
 def cpu(partitions=16, rate=200_000, seconds=20, rounds=3):
-    broker = start_broker()
     records = [
         {"value": json_line(*e), "partition": e[1] % partitions} for e in events(rate * seconds)
     ]
-    used = [
-        [cpu_for(broker, n, records, partitions, seconds) for n in (0, 1, 2)] for _ in range(rounds)
-    ]
+    with running_broker() as broker:
+        used = [
+            [cpu_for(broker, n, records, partitions, seconds) for n in (0, 1, 2)]
+            for _ in range(rounds)
+        ]
     (alone, one, two), ratios = np.median(used, axis=0), [two / one for _, one, two in used]
     print(
         f"{len(records):,} events in {seconds} s on {partitions} keyed partitions, CPU seconds: "
         f"no group {alone:.2f}, one replica {one:.2f}, two {two:.2f}; "
         f"{median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
     )
-    broker.stop()
 
 
 def summaries(keyed, partitions=1000, each=5000):

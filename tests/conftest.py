@@ -25,11 +25,11 @@ def real_logs():
 
 @pytest.fixture(scope="session")
 def broker():
-    from tests.rig.broker import start_broker
+    """One broker of the newest Apache Kafka."""
+    from tests.rig.kafka import Kafka
 
-    broker = start_broker()
-    yield broker
-    broker.stop()
+    with Kafka() as broker:
+        yield broker
 
 
 @pytest.fixture

@@ -6,9 +6,7 @@ from pathlib import Path
 
 from bench.speed.events import json_lines
 from bench.speed.ratios import compare, run_side
-from bench.speed.topics import produced, replayed
-from tests.rig.broker import start_broker
-from tests.rig.replay_broker import ReplayBroker
+from bench.speed.topics import produced, running_broker
 
 PEERS = Path(".venv/peers/bin/python")
 
@@ -18,28 +16,28 @@ def _beside(title, peer, jobs, rounds, python=sys.executable):
     compare(title, jobs[-1]["total"], ours, partial(run_side, python, peer, *jobs), rounds)
 
 
+def _plain_jobs(broker):
+    return produced(broker, json_lines(20_000), 2), produced(broker, json_lines(3_000_000))
+
+
 def kafka(rounds):
-    broker = start_broker()
-    jobs = produced(broker, json_lines(20_000), 2), produced(broker, json_lines(3_000_000), 48)
-    _beside("Kafka JSON against confluent-kafka + msgspec", "loop", jobs, rounds)
-    broker.stop()
+    with running_broker() as broker:
+        _beside("Kafka JSON against confluent-kafka + msgspec", "loop", _plain_jobs(broker), rounds)
 
 
 def frameworks(rounds):
     if not PEERS.exists():
         print("Pathway and Bytewax: skipped; `make bench` installs them")
         return
-    broker = start_broker()
-    jobs = produced(broker, json_lines(20_000), 2), produced(broker, json_lines(3_000_000), 48)
-    for name in ("Pathway", "Bytewax"):
-        _beside(f"Kafka JSON against {name}", f"with_{name.lower()}", jobs, min(rounds, 3), PEERS)
-    broker.stop()
+    with running_broker() as broker:
+        jobs, rounds = _plain_jobs(broker), min(rounds, 3)
+        for name in ("Pathway", "Bytewax"):
+            _beside(f"Kafka JSON against {name}", f"with_{name.lower()}", jobs, rounds, PEERS)
 
 
 def small_batches(rounds):
-    broker = ReplayBroker()
-    for codec in ("lz4", "none"):
-        fill = partial(replayed, broker, codec=codec, batch_sizes=range(1, 11))
-        jobs = fill(json_lines(20_000)), fill(json_lines(1_000_000))
-        _beside(f"Batches of 1 to 10 records ({codec}) against the loop", "loop", jobs, rounds)
-    broker.stop()
+    with running_broker() as broker:
+        for codec in ("lz4", "none"):
+            fill = partial(produced, broker, codec=codec, batch_sizes=range(1, 11))
+            jobs = fill(json_lines(20_000)), fill(json_lines(1_000_000))
+            _beside(f"Batches of 1 to 10 records ({codec}) against the loop", "loop", jobs, rounds)

@@ -11,8 +11,7 @@ import numpy as np
 from bench.memory import START, STEP, mebibytes, rows, serving
 from bench.speed.events import FIELDS, json_lines
 from bench.speed.ratios import cpu_of
-from bench.speed.topics import replayed
-from tests.rig.replay_broker import ReplayBroker
+from bench.speed.topics import produced, running_broker
 from tests.rig.service import Service, fetch, until
 
 COUNTER = """
@@ -94,9 +93,13 @@ def _idle_and_loaded(urls, service, path):
 
 
 def start_and_idle(rounds):
-    broker = ReplayBroker()
+    with running_broker() as broker:
+        _time_start_and_idle(broker, rounds)
+
+
+def _time_start_and_idle(broker, rounds):
     for partitions in (12, 200):
-        flags, starts = broker.flags(replayed(broker, json_lines(20_000), partitions)["topic"]), []
+        flags, starts = broker.flags(produced(broker, json_lines(20_000), partitions)["topic"]), []
         for _ in range(rounds):
             began = time.perf_counter()
             with Service("run", *flags, *FIELDS, refit="10s") as service:
@@ -111,7 +114,6 @@ def start_and_idle(rounds):
             f"{partitions} partitions: first estimate {median(starts):.2f} s after the start "
             f"({min(starts):.2f} to {max(starts):.2f}); idle at {idle:.1%} of a core"
         )
-    broker.stop()
 
 
 def memory(rounds, users=10_000_000):

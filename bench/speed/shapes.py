@@ -7,8 +7,7 @@ from datetime import UTC, datetime
 
 from bench.speed.events import events, json_line
 from bench.speed.ratios import run_side
-from bench.speed.topics import CODECS, replayed
-from tests.rig.replay_broker import ReplayBroker
+from bench.speed.topics import CODECS, produced, running_broker
 
 COUNT = 1_000_000
 DETAIL = json.dumps(
@@ -68,12 +67,17 @@ SHAPES = {
 
 
 def shapes(rounds):
-    broker, plain = ReplayBroker(), None
+    with running_broker() as broker:
+        _time_shapes(broker, rounds)
+
+
+def _time_shapes(broker, rounds):
+    plain = None
     for name, (make, changes) in SHAPES.items():
         changes = dict(changes)
         count, topic = changes.pop("count", COUNT), changes.pop("topic", {})
         sets = [[make(i, event) for i, event in enumerate(events(n))] for n in (5000, count)]
-        jobs = [replayed(broker, lines, **topic) | changes for lines in sets]
+        jobs = [produced(broker, lines, **topic) | changes for lines in sets]
         cpu = min(run_side(sys.executable, "ours", *jobs)["cpu"] for _ in range(min(rounds, 2)))
         speeds = len(sets[1]) / cpu, sum(map(len, sets[1])) / cpu
         plain = plain or speeds
@@ -82,5 +86,5 @@ def shapes(rounds):
             f"plain), {speeds[1] / 1e6:4.0f} MB ({speeds[1] / plain[1]:.2f})",
             flush=True,
         )
-        broker.logs.clear()
-    broker.stop()
+        for job in jobs:
+            broker.delete(job["topic"])

@@ -1,33 +1,27 @@
 """Topics for the benchmarks, as the arguments that a side takes."""
 
-import itertools
+from itertools import accumulate, pairwise
 
-from kafka.record.default_records import DefaultRecordBatchBuilder
+from tests.rig.kafka import FULL_SPEED, Kafka
 
 CODECS = ["none", "gzip", "snappy", "lz4", "zstd"]
 
 
-def produced(broker, lines, partitions):
-    """By librdkafka, in lz4. Spread evenly, since the mock cluster keeps 5 MB a partition."""
+def running_broker():
+    return Kafka(jvm=FULL_SPEED)
+
+
+def produced(broker, lines, partitions=48, codec="lz4", batch_sizes=(500,)):
+    """Written by librdkafka, evenly over the partitions, with as many batches of each size."""
     topic = broker.topic(partitions)
-    records = [{"value": line, "partition": i % partitions} for i, line in enumerate(lines)]
-    broker.produce(topic, records, **{"compression.type": "lz4", "linger.ms": 200})
-    return _job(broker, topic, partitions, lines)
-
-
-def replayed(broker, lines, partitions=48, codec="lz4", batch_sizes=(500,)):
-    """Written straight into a ReplayBroker's logs."""
-    topic = broker.topic(partitions)
-    for number, log in enumerate(broker.logs[topic]):
-        own, sizes = iter(lines[number::partitions]), itertools.cycle(batch_sizes)
-        while values := list(itertools.islice(own, next(sizes))):
-            builder = DefaultRecordBatchBuilder(2, CODECS.index(codec), False, -1, -1, -1, 2**30)
-            for i, value in enumerate(values):
-                builder.append(i, None, None, value, [])
-            log.append(bytes(builder.build()))
-    return _job(broker, topic, partitions, lines)
-
-
-def _job(broker, topic, partitions, lines):
-    job = {"address": broker.address, "options": broker.options, "topic": topic}
-    return job | {"partitions": partitions, "total": len(lines)}
+    cuts = [len(lines) * done // sum(batch_sizes) for done in accumulate(batch_sizes, initial=0)]
+    for size, (first, last) in zip(batch_sizes, pairwise(cuts), strict=True):
+        records = ({"value": lines[i], "partition": i % partitions} for i in range(first, last))
+        batching = {"batch.num.messages": size, "batch.size": 10**6, "linger.ms": 1000}
+        broker.produce(topic, records, **batching, **{"compression.type": codec})
+    return {
+        "address": broker.address,
+        "topic": topic,
+        "partitions": partitions,
+        "total": len(lines),
+    }

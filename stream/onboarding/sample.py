@@ -13,7 +13,7 @@ from stream.decode.batch import Chunk
 from stream.decode.registry.framed_json import without_frames
 from stream.decode.text import Rows, Text
 from stream.errors import UserError
-from stream.sources.source import Source
+from stream.sources.source import Source, Stall
 
 RECORDS = 5000
 PATIENCE_SECONDS = 15.0  # of reading; longer than a source takes to report that it has no answer
@@ -26,6 +26,7 @@ class Sample:
     format: str
     partitions: int  # of Kafka topics; a file has none
     chunks: tuple[Chunk, ...]
+    stalls: tuple[Stall, ...] = ()  # the partitions that could not be sampled
 
     def __len__(self) -> int:
         return sum(len(chunk.records) + chunk.unreadable for chunk in self.chunks)
@@ -61,11 +62,14 @@ def take_sample(config: Stream, opener: Callable[[Stream], Source]) -> Sample:
     chunks: list[Chunk] = []
     piped = "-" in config.files  # a pipe starts slowly
     with closing(opener(msgspec.structs.replace(config, from_beginning=True))) as source:
-        partitions = _skip_to_recent(source, config.kafka) if config.kafka else 0
+        partitions = _prepare_kafka(source, config) if config.kafka else 0
         room, size, waited = RECORDS, 0, 0.0
-        while room > 0 and size < _MOST_BYTES and waited < PATIENCE_SECONDS:
+        while waited < PATIENCE_SECONDS:
             began = time.monotonic()
-            if chunk := source.read(_READ_SECONDS):
+            full = room <= 0 or size >= _MOST_BYTES
+            if full and len(source.status.lag) + len(source.status.stalls) >= partitions:
+                break  # every partition has answered, or is known not to
+            if (chunk := source.read(_READ_SECONDS)) and not full:
                 chunks.append(copy_of(chunk, slice(room)))
                 room, size = room - len(chunk.records), size + len(chunk.records.data)
             waited += min(time.monotonic() - began, 5 * _READ_SECONDS)  # a first read compiles
@@ -73,7 +77,7 @@ def take_sample(config: Stream, opener: Callable[[Stream], Source]) -> Sample:
                 raise UserError(f"cannot read stream {config.name}: {problem}")
             if source.status.caught_up and (chunks or not piped):
                 break
-        return Sample(source.format or "json", partitions, tuple(chunks))
+        return Sample(source.format or "json", partitions, tuple(chunks), source.status.stalls)
 
 
 def copy_of(chunk: Chunk, rows: Rows) -> Chunk:
@@ -91,12 +95,15 @@ def copy_of(chunk: Chunk, rows: Rows) -> Chunk:
     )
 
 
-def _skip_to_recent(source: Source, brokers: str) -> int:
-    """Returns the number of partitions."""
-    from stream.sources.kafka.connect import explained  # a third of a second to import
+def _prepare_kafka(source: Source, config: Stream) -> int:
+    """Try all that a group would need, skip to the recent records, and count the partitions."""
+    from stream.replicas.topics import require_group  # Kafka's client is slow to import
+    from stream.sources.kafka.permissions import require_topics
     from stream.sources.kafka.source import KafkaSource
 
     assert isinstance(source, KafkaSource)
-    with explained(brokers):
-        source.partitions.skip_to_last(RECORDS)
+    source.cluster.net.run(require_topics(source.cluster, config, every_one=True))
+    if config.consumer_group:
+        source.cluster.net.run(require_group(source.cluster, config))
+    source.partitions.skip_to_last(RECORDS)
     return len(source.partitions.followed)

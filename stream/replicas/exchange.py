@@ -3,7 +3,6 @@
 import time
 import zlib
 from collections.abc import Callable, Collection, Sequence
-from contextlib import ExitStack, closing
 
 import msgspec
 from kafka import TopicPartition
@@ -17,13 +16,12 @@ from stream.replicas.messages import Assembler
 from stream.replicas.shards import Inbox
 from stream.replicas.share import Body, Heading, Share
 from stream.replicas.shelf import Shelf
-from stream.replicas.topics import ensure_topic
-from stream.sources.kafka.connect import explained, open_producer
+from stream.replicas.topics import topics_of
+from stream.sources.kafka.cluster import Cluster
 from stream.state.identity import identity_of
 
 # Users sampled in all partitions together, and the bounds for one. Each costs about 10 bytes.
 _SAMPLED, _FEWEST_SAMPLED, _MOST_SAMPLED = 2**20, 2**10, 2**16
-_SHARDS = 16  # in a NAME-users topic that we create
 
 
 def sample_size(partitions: int) -> int:
@@ -31,39 +29,36 @@ def sample_size(partitions: int) -> int:
 
 
 class Exchange:
-    def __init__(self, config: Stream, stale_after: float) -> None:
-        assert config.kafka is not None
+    def __init__(self, cluster: Cluster, config: Stream, stale_after: float) -> None:
         self._config, self._stale_after = config, stale_after
         self._shares, self._inboxes = Shelf[Share](stale_after), dict[int, Inbox]()
         identity = identity_of(config, config.format or "json") | {"window": config.windows}
         # Replicas may reach the cluster by different addresses. Unused settings are left out, so
         # that a release which adds one still agrees with this one.
         used = {key: value for key, value in identity.items() if value and key != "kafka"}
-        self._identity = key_of(msgspec.json.encode(used, enc_hook=str, order="sorted").decode())
-        with ExitStack() as stack, explained(config.kafka):
-            fixed = {"allow_auto_create_topics": True, "linger_ms": 20, "max_block_ms": 5000}
-            producer = open_producer(config.kafka, config.kafka_option, **fixed)
-            stack.callback(producer.close, timeout=0.5)
+        self.identity = key_of(msgspec.json.encode(used, enc_hook=str, order="sorted").decode())
+        self._own_names: set[str] = set()  # under which we have posted
+        self._latest: dict[TopicPartition, Heading] = {}
+        self._whole_at: dict[TopicPartition, float] = {}  # when another's whole Share last came
 
-            def board(suffix: str, partitions: int, on_share: Callable[[Share], None]) -> Board:
-                name = f"{config.consumer_group}-{suffix}"
-                ensure_topic(config, name, partitions, producer)
-                opened = Board(
-                    config, name, producer, Assembler(self._identity, stale_after), on_share
-                )
-                return stack.enter_context(closing(opened))
+        def board(topic: tuple[str, int], on_share: Callable[[Share], None], old: bool) -> Board:
+            return Board(
+                cluster, config, topic, Assembler(self.identity, stale_after), on_share, old
+            )
 
-            self._summaries = board("summaries", 1, self._shares.put)
-            self._summaries.start(from_start=True)
-            self._users = board("users", _SHARDS, self._receive) if config.repartition else None
-            if self._users:
-                self._users.start(from_start=False)
-            self._resources = stack.pop_all()
+        summaries, *users = topics_of(config).items()
+        self.summaries = board(summaries, self._receive_share, True)
+        self._users = board(users[0], self._receive_piece, False) if users else None
+        self.boards = [self.summaries, *filter(None, [self._users])]
 
-    @property
-    def caught_up(self) -> bool:
-        """Whether all that earlier owners posted has been read."""
-        return self._summaries.caught_up
+    def headings(self, tp: TopicPartition) -> tuple[Heading, Heading] | None:
+        """Return the Headings of the partition's best Share and of its latest."""
+        best, latest = self._shares.of([tp]), self._latest.get(tp)
+        return (best[0].heading, latest) if best and latest else None
+
+    def is_taken_over(self, tp: TopicPartition, since: float) -> bool:
+        """Tell whether another replica has posted a whole Share since this monotonic time."""
+        return self._whole_at.get(tp, since) > since
 
     def shares(self, partitions: Sequence[TopicPartition]) -> list[Share]:
         return self._shares.of(partitions)
@@ -73,16 +68,17 @@ class Exchange:
     ) -> None:
         """The owner of the stream's n-th partition also gathers shard n."""
         if self._users:
-            shards = [i for i, tp in enumerate(all_[: self._users.partitions]) if tp in owned]
+            shards = [
+                i for i, tp in enumerate(all_[: self._users.writer.partitions]) if tp in owned
+            ]
             self._inboxes = {i: self._inboxes.get(i) or Inbox(i, self._stale_after) for i in shards}
             self._users.follow(shards)
 
-    def post(
-        self, holding: Holding, offset: int, lag: int | None, all_: Sequence[TopicPartition]
-    ) -> None:
-        heading, shard = holding.heading(self._identity, offset, lag, time.time()), None
+    def post(self, holding: Holding, heading: Heading, all_: Sequence[TopicPartition]) -> None:
+        shard = None
+        self._own_names.add(holding.owner)
         if self._users:
-            gatherers = all_[: self._users.partitions]
+            gatherers = all_[: self._users.writer.partitions]
             if not heading.rebuilding:
                 self._send_pieces(self._users, holding, heading, gatherers)
             if holding.tp in gatherers and (inbox := self._inboxes.get(all_.index(holding.tp))):
@@ -90,10 +86,12 @@ class Exchange:
                 shard = inbox.gather(all_, len(gatherers), self._config.listed)
         share = Share.of(heading, Body(holding.pipeline.mergeable(sample_size(len(all_))), shard))
         self._shares.put(share)
-        self._summaries.post(share, zlib.crc32(f"{holding.tp}".encode()))
+        self._latest[holding.tp] = heading
+        self.summaries.writer.post(share, zlib.crc32(f"{holding.tp}".encode()))
 
     def close(self) -> None:
-        self._resources.close()
+        for board in self.boards:
+            board.close()
 
     def _send_pieces(
         self, board: Board, holding: Holding, heading: Heading, gatherers: Sequence[TopicPartition]
@@ -106,8 +104,16 @@ class Exchange:
         everyone = holding.pipeline.mergeable(2**62)
         pieces = holding.outbox.pieces(heading, everyone, len(gatherers), lacking)
         for index, piece in enumerate(pieces):
-            board.post(piece, index)
+            board.writer.post(piece, index)
 
-    def _receive(self, piece: Share) -> None:
+    def _receive_share(self, share: Share) -> None:
+        heading, tp = share.heading, TopicPartition(share.heading.topic, share.heading.partition)
+        if heading.owner not in self._own_names:
+            self._shares.put(share)
+            self._latest[tp] = heading
+            if not heading.rebuilding:
+                self._whole_at[tp] = time.monotonic()
+
+    def _receive_piece(self, piece: Share) -> None:
         if piece.heading.shard is not None and (inbox := self._inboxes.get(piece.heading.shard)):
             inbox.put(piece)

@@ -1,4 +1,4 @@
-"""One partition that this replica owns: its windows, and where the next owner should start."""
+"""One partition that this replica counts: its windows, and where the next owner should start."""
 
 import uuid
 from collections import Counter, deque
@@ -6,11 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 from kafka import TopicPartition
+from msgspec import structs
 
 from stream.decode.batch import Chunk
 from stream.pipeline import Pipeline
 from stream.replicas.shards import Outbox
 from stream.replicas.share import Heading, Mark
+from stream.sources.kafka.positions import Position
+from stream.sources.kafka.source import empty_chunk
 from stream.windows.ring import NEVER
 
 _SPARE_PANES = 2  # read before the window, so that its first pairs of symbols are known
@@ -20,41 +23,52 @@ class Holding:
     def __init__(self, tp: TopicPartition, pipeline: Pipeline, last: Heading | None) -> None:
         """`last` is from the previous owner, whose counters this one continues."""
         self.tp, self.pipeline = tp, pipeline
-        self._owner = uuid.uuid4().hex
+        self.owner = uuid.uuid4().hex
         self.start = last.restart if last else None
+        self.losses = self.start.losses if self.start else 0
+        self.revoked_at: float | None = None  # when the group gave the partition to another
         self._marks: deque[tuple[int, Mark]] = deque()  # with the newest time before each
         self._backlog_end: int | None = None
         self.rebuilding, self.outbox = True, Outbox()
         self._longest = max(pipeline.windows, key=lambda window: window.ring.length)
+        if self.start and self.start.gap_at is not None:
+            gap, position = replace(empty_chunk(), gaps=(0,)), self.start.position
+            self.feed(gap, (position, position), self.start.gap_at)
 
-    def feed(self, chunk: Chunk, span: tuple[int, int], now: int) -> None:
-        """`span` has the offsets before and after the Chunk."""
+    def feed(self, chunk: Chunk, span: tuple[Position, Position], now: int) -> None:
+        """`span` has the positions before and after the Chunk, which has records or a gap."""
         timeline, ring = self.pipeline.timeline, self._longest.ring
-        if chunk.gaps:
-            self._marks.clear()  # their offsets may now mean other records, or none
         newest = int(timeline.progress.max(initial=NEVER))
-        moved = not self._marks or ring.pane_of(newest) > ring.pane_of(self._marks[-1][0])
-        if moved and timeline.held is None:
+        if chunk.gaps:
+            # Earlier offsets may now mean other records, or none.
+            self._marks = deque([(newest, structs.replace(self._mark(span[1]), gap_at=now))])
+            self._backlog_end = None
+        elif timeline.held is None and (
+            not self._marks or ring.pane_of(newest) > ring.pane_of(self._marks[-1][0])
+        ):
             self._marks.append((newest, self._mark(span[0])))
         partitions, gaps = np.zeros_like(chunk.partitions), (0,) if chunk.gaps else ()
         self.pipeline.feed(replace(chunk, partitions=partitions, gaps=gaps), now)
 
-    def heading(self, identity: int, offset: int, lag: int | None, now: float) -> Heading:
+    def has_rebuilt(self, offset: int, lag: int | None) -> bool:
+        """Tell whether it has only now read all that was there when it took the partition."""
+        if self._backlog_end is None and lag is not None:
+            self._backlog_end = offset + lag
+        read_all = self._backlog_end is not None and (offset >= self._backlog_end or lag == 0)
+        return self.rebuilding and read_all and self.pipeline.timeline.held is None
+
+    def heading(self, identity: int, position: Position, lag: int | None, now: float) -> Heading:
         timeline, window = self.pipeline.timeline, self._longest
         needed = window.ring.start_of(window.oldest - _SPARE_PANES)
         while len(self._marks) > 1 and self._marks[1][0] < needed:
             self._marks.popleft()
-        if self._backlog_end is None and lag is not None:
-            self._backlog_end = offset + lag
-        read_all = self._backlog_end is not None and (offset >= self._backlog_end or lag == 0)
-        if read_all and timeline.held is None:
-            self.rebuilding = False
-        reached = self._mark(offset)
+        self.rebuilding &= not self.has_rebuilt(position.offset, lag)
+        reached = self._mark(position)
         return Heading(
             identity=identity,
             topic=self.tp.topic,
             partition=self.tp.partition,
-            owner=self._owner,
+            owner=self.owner,
             made_at=now,
             reached=reached,
             restart=self._marks[0][1] if self._marks else reached,
@@ -64,7 +78,8 @@ class Holding:
             trailing=bool(lag) and timeline.trails((0,), window.clock),
         )
 
-    def _mark(self, offset: int) -> Mark:
+    def _mark(self, position: Position) -> Mark:
         records = Counter(self.start.records if self.start else {})
         records.update(self.pipeline.records.by_outcome())
-        return Mark(offset, dict(+records))
+        offset, epoch, topic_id = position
+        return Mark(offset, dict(+records), epoch, topic_id, self.losses)

@@ -1,77 +1,207 @@
-"""Our place in the consumer group, held by a client that reads no records.
+"""Our place in the consumer group, which gives us partitions and shows how far we have read.
 
-It has a thread of its own, so however long a rebuild takes, the group still hears from us.
+It lives on the cluster's event loop, so however long a rebuild takes, the group hears from us.
 """
 
-import re
+import logging
 import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from types import SimpleNamespace
 from typing import Any
 
-from kafka import ConsumerRebalanceListener, TopicPartition
+from kafka import TopicPartition
 from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
-from kafka.errors import GroupAuthorizationFailedError
+from kafka.errors import (
+    FencedInstanceIdError,
+    GroupAuthorizationFailedError,
+    IllegalGenerationError,
+    KafkaError,
+    MemberIdRequiredError,
+    RebalanceInProgressError,
+    UnknownMemberIdError,
+    for_code,
+)
+from kafka.protocol.consumer import (
+    ConsumerProtocolAssignment,
+    ConsumerProtocolSubscription,
+    HeartbeatRequest,
+    JoinGroupRequest,
+    LeaveGroupRequest,
+    OffsetCommitRequest,
+    SyncGroupRequest,
+)
+from kafka.protocol.metadata import FindCoordinatorRequest
 
-from stream.config.model import Stream
-from stream.errors import UserError
-from stream.replicas.poller import Poller
-from stream.sources.kafka.connect import open_consumer
+from stream.sources.kafka.cluster import RETRY_SECONDS, Cluster
+from stream.sources.kafka.connections import Address
+from stream.sources.kafka.obstacles import STALL_SECONDS, obstacle_of
+from stream.sources.kafka.positions import Position, by_topic
 
-_TIMEOUTS = {"session_timeout_ms": 10_000, "heartbeat_interval_ms": 1000, "retry_backoff_ms": 500}
-# kafka-python 3.0 throws away a join that completes between two polls and joins again, which can
-# keep a group rebalancing for ever. So one poll lasts until the client is closed.
-_POLL_MS = 86_400_000
+log = logging.getLogger(__name__)
 
-
-class _Assignor(StickyPartitionAssignor):  # type: ignore[misc]
-    """Sticky, since a partition that moves must be rebuilt."""
-
-    def assign(self, cluster: Any, members: Any) -> Any:
-        time.sleep(0.2)  # some brokers refuse a follower that asks for its share after the leader
-        return super().assign(cluster, members)
+_LEAVE_SECONDS = 0.5
+_REJOIN = RebalanceInProgressError, IllegalGenerationError, MemberIdRequiredError
+_EXPLANATIONS = {
+    GroupAuthorizationFailedError: "an ACL denies us the group; grant Read on it",
+    FencedInstanceIdError: "another replica has our group_instance_id; give each its own",
+}
 
 
-class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
-    def __init__(self, config: Stream) -> None:
-        assert config.kafka is not None
-        self._group = config.consumer_group
-        self._consumer = open_consumer(
-            config.kafka,
-            _TIMEOUTS | config.kafka_option,
-            group_id=self._group,
-            auto_offset_reset="latest",
-            partition_assignment_strategy=[_Assignor],
-        )
-        self._pattern = "|".join([*map(re.escape, config.topic), config.topic_pattern or "$^"])
-        self._topics = () if config.topic_pattern else config.topic
-        # Kept through a rebalance: working on a partition a moment too long does no harm.
-        self._assigned: frozenset[TopicPartition] = frozenset()
-        self._poller = Poller(f"group {self._group}", self._consumer, self._attend)
+class Membership:
+    """Another thread calls `attend`, sets `positions`, and reads `assigned` and `problem`."""
 
-    @property
-    def assigned(self) -> frozenset[TopicPartition]:
-        self._poller.check()
-        return self._assigned
+    def __init__(self, cluster: Cluster, group: str, worker: int) -> None:
+        """`worker` tells apart the processes that share one config."""
+        self._cluster, self._group, self._options = cluster, group, cluster.options
+        instance = self._options["group_instance_id"]
+        self._instance = f"{instance}-{worker}" if instance and worker else instance
+        self._assignor = StickyPartitionAssignor()  # since a partition that moves must be rebuilt
+        self._coordinator: Address | None = None
+        self._member, self._generation = "", -1
+        self._attending = self._leaving = False
+        self._shared_out: Sequence[TopicPartition] | None = None  # None until we have joined
+        self._committed: Mapping[TopicPartition, Position] = {}
+        self._partitions: Sequence[TopicPartition] = ()  # all of the stream's
+        self.positions: Mapping[TopicPartition, Position] = {}  # to be committed
+        # Kept through a rebalance or an outage: working on a partition too long does no harm.
+        self.assigned: frozenset[TopicPartition] = frozenset()
+        self.problem: str | None = None
 
-    def join(self) -> None:
-        pattern = None if self._topics else rf"(?:{self._pattern})\Z"
-        self._consumer.subscribe(self._topics, pattern, listener=self)
-        self._poller.start()
+    def attend(self, partitions: Sequence[TopicPartition]) -> None:
+        """Be a member that shares out these partitions, joining at the first call."""
+        self._partitions = partitions
+        if not self._attending:
+            self._attending = True
+            self._cluster.net.start(self._attend())
 
     def close(self) -> None:
-        """Leaves the group, so that others take over at once."""
-        self._poller.close()
+        """Leave the group, so that others take over at once. A static member keeps its place."""
+        self._leaving = True
+        if self._coordinator and self._member:
+            self._cluster.net.run(self._leave())
 
-    def on_partitions_revoked(self, revoked: Any) -> None:
-        pass
+    async def _attend(self) -> None:
+        net, well_at = self._cluster.net, time.monotonic()
+        while not self._leaving:
+            try:
+                if self._shared_out != self._partitions:
+                    await self._join()
+                await self._commit()
+                await net.sleep(self._options["heartbeat_interval_ms"] / 1000)
+                await self._ask(HeartbeatRequest(**self._credentials, max_version=3))
+                well_at, self.problem = time.monotonic(), None
+            except _REJOIN:
+                self._shared_out = None
+            except UnknownMemberIdError:
+                self._member, self._shared_out = "", None
+            except KafkaError as error:
+                self._coordinator = None
+                if isinstance(error, FencedInstanceIdError):
+                    self._member, self._shared_out = "", None
+                if type(error) in _EXPLANATIONS or time.monotonic() > well_at + STALL_SECONDS:
+                    self._complain(error)
+                await net.sleep(RETRY_SECONDS)
 
-    def on_partitions_assigned(self, assigned: Any) -> None:
-        self._assigned = frozenset(self._consumer.assignment())
-        self._consumer.pause(*self._assigned)
-        for tp in self._assigned:
-            self._consumer.seek(tp, 0)  # or it would look the group's offsets up
+    def _complain(self, error: KafkaError) -> None:
+        mechanism = self._options["sasl_mechanism"]
+        problem = _EXPLANATIONS.get(type(error)) or obstacle_of(error, mechanism).detail
+        if problem != self.problem:
+            log.warning("group %s: %s; trying again", self._group, problem)
+        self.problem = problem
 
-    def _attend(self) -> None:
-        try:
-            self._consumer.poll(timeout_ms=_POLL_MS)
-        except GroupAuthorizationFailedError:
-            raise UserError(f'an ACL denies us group "{self._group}"; grant Read on it') from None
+    @property
+    def _credentials(self) -> dict[str, Any]:
+        member = {"member_id": self._member, "group_instance_id": self._instance}
+        return {"group_id": self._group, "generation_id": self._generation, **member}
+
+    async def _join(self) -> None:
+        partitions, session = self._partitions, self._options["session_timeout_ms"]
+        subscription = self._assignor.metadata(sorted({tp.topic for tp in partitions}))
+        protocol = JoinGroupRequest.JoinGroupRequestProtocol
+        request = JoinGroupRequest(
+            group_id=self._group,
+            session_timeout_ms=session,
+            rebalance_timeout_ms=session,
+            member_id=self._member,
+            group_instance_id=self._instance,
+            protocol_type="consumer",
+            protocols=[protocol(name=self._assignor.name, metadata=subscription.encode())],
+            max_version=5,
+        )
+        seconds = session / 1000 + STALL_SECONDS  # the others have a session's time to join too
+        joined = await self._ask(request, seconds)
+        self._member, self._generation = joined.member_id, joined.generation_id
+        shares = self._share_out(joined.members, partitions) if joined.members else []
+        synced = await self._ask(
+            SyncGroupRequest(**self._credentials, assignments=shares, max_version=3), seconds
+        )
+        if synced.assignment:
+            assignment = ConsumerProtocolAssignment.decode(synced.assignment)
+            self._assignor.on_assignment(assignment, self._generation)
+            self.assigned = frozenset(assignment.partitions())
+        self._shared_out, self._committed = partitions, {}
+
+    def _share_out(self, members: list[Any], partitions: Sequence[TopicPartition]) -> list[Any]:
+        """Do the leader's work. Only the leader is told who the members are."""
+        numbers = dict(by_topic(partitions))
+        known = SimpleNamespace(topics=numbers.keys, partitions_for_topic=numbers.get)
+        for member in members:
+            member.metadata = ConsumerProtocolSubscription.decode(member.metadata)
+        return [
+            SyncGroupRequest.SyncGroupRequestAssignment(member_id=member, assignment=share.encode())
+            for member, share in self._assignor.assign(known, members).items()
+        ]
+
+    async def _commit(self) -> None:
+        """Commit for lag monitors alone. A new owner starts from the partition's last Share."""
+        positions = {tp: at for tp, at in self.positions.items() if tp in self.assigned}
+        topic = OffsetCommitRequest.OffsetCommitRequestTopic
+        entries = (
+            (
+                tp.topic,
+                topic.OffsetCommitRequestPartition(
+                    partition_index=tp.partition,
+                    committed_offset=at.offset,
+                    committed_leader_epoch=at.epoch,
+                    committed_metadata="",
+                ),
+            )
+            for tp, at in positions.items()
+            if at.offset >= 0 and at != self._committed.get(tp)
+        )
+        if topics := [topic(name=name, partitions=each) for name, each in by_topic(entries)]:
+            member = self._credentials
+            member["generation_id_or_member_epoch"] = member.pop("generation_id")
+            response = await self._ask(OffsetCommitRequest(**member, topics=topics, max_version=7))
+            if not any(each.error_code for t in response.topics for each in t.partitions):
+                self._committed = positions
+
+    async def _leave(self) -> None:
+        async def say_goodbye() -> None:
+            with suppress(KafkaError):
+                await self._commit()
+                if not self._instance:
+                    names = {"group_id": self._group, "member_id": self._member}
+                    await self._ask(LeaveGroupRequest(**names, max_version=2))
+
+        done = self._cluster.net.alarm()
+        self._cluster.net.start(say_goodbye()).add_both(lambda _: done.notify())
+        await done(_LEAVE_SECONDS)
+
+    async def _ask(self, request: Any, seconds: float = STALL_SECONDS) -> Any:
+        """Ask the coordinator, and raise any error that it gives."""
+        if not (coordinator := self._coordinator):
+            found = await self._cluster.ask_any(
+                lambda: FindCoordinatorRequest(key=self._group, max_version=3)
+            )
+            if found.error_code:
+                raise for_code(found.error_code)()
+            coordinator = self._coordinator = Address(found.host, found.port)
+        # A goodbye must not queue behind a join.
+        response = await self._cluster.net.ask(coordinator, request, (self, self._leaving), seconds)
+        if code := getattr(response, "error_code", 0):
+            if code == MemberIdRequiredError.errno:
+                self._member = response.member_id
+            raise for_code(code)()
+        return response

@@ -10,8 +10,6 @@ from stream.replicas.share import VERSION, Heading, Place, Share
 
 log = logging.getLogger(__name__)
 
-PIECE_BYTES = 900_000  # Kafka's default limit on a message is 1 MiB
-
 
 class Message(Struct, frozen=True):
     heading: Heading
@@ -20,14 +18,14 @@ class Message(Struct, frozen=True):
     content: bytes
 
 
-def messages_of(share: Share) -> list[tuple[bytes, bytes]]:
+def messages_of(share: Share, piece_bytes: int) -> list[tuple[bytes, bytes]]:
     """Keys and values. The owner is in the key, so compaction never drops a newer owner's work."""
-    heading, starts = share.heading, range(0, len(share.packed), PIECE_BYTES)
+    heading, starts = share.heading, range(0, len(share.packed), piece_bytes)
     return [
         (
             f"{heading.topic}/{heading.partition}/{heading.owner}/{piece}".encode(),
             msgspec.msgpack.encode(
-                Message(heading, piece, len(starts), share.packed[start : start + PIECE_BYTES])
+                Message(heading, piece, len(starts), share.packed[start : start + piece_bytes])
             ),
         )
         for piece, start in enumerate(starts)
@@ -47,12 +45,13 @@ class Assembler:
             log.warning("skipping a message in the group's topic that is not a summary")
             return None
         heading = message.heading
-        if heading.identity != self._identity or heading.version > VERSION:
+        if heading.identity != self._identity or heading.version != VERSION:
             if heading.made_at > time.time() - self._stale_after:
                 log.warning("skipping a summary from a replica with other settings or release")
             return None
         key = heading.place, heading.owner
-        pieces = [*(m for m in self._pieces.pop(key, ()) if m.heading == heading), message]
+        earlier = [m for m in self._pieces.pop(key, ()) if m.heading == heading]
+        pieces = [*earlier, message] if message.piece else [message]  # a retry starts again
         if [m.piece for m in pieces] != list(range(message.pieces)):
             self._pieces[key] = pieces
             return None

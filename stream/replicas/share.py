@@ -9,6 +9,8 @@ import cramjam
 import msgspec
 from msgspec import Struct
 
+from stream.sources.kafka.obstacles import Obstacle
+from stream.sources.kafka.positions import Position
 from stream.state import format as checkpoint
 from stream.windows.summary import Summary
 
@@ -17,11 +19,31 @@ VERSION = 2
 Place: TypeAlias = tuple[str, int, int | None]  # topic, partition and shard
 
 
-class Mark(Struct, frozen=True):
-    """A place in a partition, and the records before it by outcome."""
+class Mark(Struct, frozen=True, omit_defaults=True):
+    """A position in a partition, and the records before it by outcome."""
 
     offset: int
     records: dict[str, int]
+    epoch: int = -1
+    topic_id: str = ""
+    losses: int = 0  # times that records before it were gone before they were read
+    gap_at: int | None = None  # when a gap that ends here was noticed, in microseconds
+
+    @property
+    def position(self) -> Position:
+        return Position(self.offset, self.epoch, self.topic_id)
+
+    def is_before(self, other: "Mark") -> bool:
+        """Offsets say nothing across a topic that was made again, or a log that was cut back."""
+        if self.topic_id and other.topic_id and self.topic_id != other.topic_id:
+            return False
+        if (
+            self.offset != other.offset
+            and self.epoch != other.epoch
+            and -1 not in (self.epoch, other.epoch)
+        ):
+            return self.epoch < other.epoch
+        return self.offset < other.offset
 
 
 class Heading(Struct, frozen=True, kw_only=True):
@@ -41,6 +63,7 @@ class Heading(Struct, frozen=True, kw_only=True):
     rebuilding: bool  # it has not yet read all that was there when it took the partition
     trailing: bool
     lacks_pieces: bool = False  # of the shard that this partition's owner gathers
+    obstacle: Obstacle | None = None  # what keeps its owner from reading it
 
     @property
     def place(self) -> Place:
@@ -49,14 +72,16 @@ class Heading(Struct, frozen=True, kw_only=True):
     def supersedes(self, old: "Heading", stale_after: float) -> bool:
         """By what it covers, not by who sent it, so a stale owner cannot undo a newer one's work.
 
-        Less of the log wins only once the other's owner has fallen silent and this one has read
-        all there is, as after a topic is cut back or made again.
+        A new owner's work counts only once it is whole. Less of the log wins only once the other's
+        owner has fallen silent and this one has read all there is, as after a log is cut back.
         """
         if self.owner == old.owner:
             return self.made_at >= old.made_at
-        if self.reached.offset < old.reached.offset:
+        if self.rebuilding != old.rebuilding:
+            return old.rebuilding
+        if self.reached.is_before(old.reached):
             return self.made_at > old.made_at + stale_after and not (self.rebuilding or self.lag)
-        return (self.reached.offset, self.made_at) > (old.reached.offset, old.made_at)
+        return old.reached.is_before(self.reached) or self.made_at > old.made_at
 
 
 class Shard(Struct, frozen=True):

@@ -1,7 +1,7 @@
 """The whole stream, as the partitions' latest Shares show it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from stream.config.model import Stream
@@ -19,14 +19,21 @@ class Whole:
         self._config, self._stale_after = config, stale_after
         self._last: dict[str, Summary] = {}  # by window
 
-    def snapshot(self, shares: Sequence[Share], partitions: int, now: float) -> Snapshot:
+    def snapshot(
+        self,
+        shares: Sequence[Share],
+        partitions: int,
+        now: float,
+        lacking: Collection[tuple[str, int]] = (),
+    ) -> Snapshot:
+        """Merge the Shares. Those of the partitions that are `lacking` are known to be behind."""
         records = sum((Counter(share.heading.reached.records) for share in shares), Counter[str]())
         fresh_from = now - self._stale_after
         clock = max((share.heading.clock for share in shares), default=0)
         covered = sum(
             h.made_at >= fresh_from
             and h.clock >= clock - self._stale_after * SECOND
-            and not (h.rebuilding or h.trailing)
+            and not (h.rebuilding or h.trailing or (h.topic, h.partition) in lacking)
             for h in (share.heading for share in shares)
         )
         shards = [s for share in shares if (s := share.body.shard) and s.made_at >= fresh_from]

@@ -17,6 +17,8 @@ from stream.windows.budget import Budget
 
 log = logging.getLogger(__name__)
 
+_STOP_SECONDS = 1.5  # for a worker to post its last summaries and leave the group
+
 
 class Workers:
     def __init__(self) -> None:
@@ -28,10 +30,9 @@ class Workers:
         self.close()
         spawn = multiprocessing.get_context("spawn")
         with self._lock:
-            for _ in range(config.workers - 1):
-                self._children.append(
-                    spawn.Process(target=_count, args=(config, logs.current()), daemon=True)
-                )
+            for number in range(1, config.workers):
+                arguments = config, number, logs.current()
+                self._children.append(spawn.Process(target=_count, args=arguments, daemon=True))
                 self._children[-1].start()
 
     def watch(self, stop: threading.Event) -> None:
@@ -47,11 +48,11 @@ class Workers:
         for child in children:
             child.terminate()
         for child in children:
-            child.join(1)
+            child.join(_STOP_SECONDS)
             child.kill()
 
 
-def _count(config: Service, logging_as: tuple[str, str]) -> None:
+def _count(config: Service, number: int, logging_as: tuple[str, str]) -> None:
     """Until SIGTERM, or the parent's end."""
     from stream.replicas.replica import Replica  # loads the Kafka client
 
@@ -63,14 +64,16 @@ def _count(config: Service, logging_as: tuple[str, str]) -> None:
                 log.error("worker: %s", error, exc_info=not isinstance(error, UserError))
                 os._exit(1)
 
-    for number in (signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, signal.SIG_IGN)
+    for ignored in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(ignored, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     budget = Budget.of_a_stream(config)
     with logs.logging_as(*logging_as), ExitStack() as stack:
         for stream in (each for each in config.streams if each.consumer_group):
-            replica = stack.enter_context(closing(Replica(stream, budget, config.refit.seconds)))
+            replica = Replica(stream, budget, config.refit.seconds, number)
+            stack.enter_context(closing(replica))
+            (thread := threading.Thread(target=run, args=(replica,), daemon=True)).start()
+            stack.callback(thread.join, _STOP_SECONDS / 2)
             stack.callback(replica.stop.set)
-            threading.Thread(target=run, args=(replica,), daemon=True).start()
         parent = multiprocessing.parent_process()
         wait([parent.sentinel] if parent else [])

@@ -2,22 +2,15 @@ import json
 import resource
 import signal
 import stat
-from functools import partial
 
 import pytest
 
-from tests.rig.faults import RotatingFile, Topic, fault_run
+from tests.rig.faults import fault_run
 from tests.rig.service import Service, until
 
 
-def test_kills_and_outages_leave_kafka_counts_exact(broker, tmp_path):
-    broken, unbroken, done = fault_run(partial(Topic, broker), tmp_path, kills=5, seed=2)
-    assert broken == unbroken
-    assert broken[0][1]["read"] == done["records"]
-
-
 def test_kills_and_rotations_leave_file_counts_exact(tmp_path):
-    broken, unbroken, done = fault_run(partial(RotatingFile, tmp_path), tmp_path, kills=5, seed=2)
+    broken, unbroken, done = fault_run(tmp_path, kills=5, seed=2)
     assert broken == unbroken
     assert broken[0][1]["read"] == done["records"]
 

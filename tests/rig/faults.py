@@ -1,4 +1,4 @@
-"""Kills and starves a service while its input grows, then compares it with an unbroken run."""
+"""Kills and starves a service while its file grows, then compares it with an unbroken run."""
 
 import gzip
 import json
@@ -10,12 +10,8 @@ from collections import Counter
 from contextlib import ExitStack
 from itertools import islice
 
-from tests.rig.broker import MockBroker
 from tests.rig.service import Service, until
 
-FETCH = 1
-# Not leader, timed out, storage error, unknown server error, and a dropped connection.
-FETCH_ERRORS = [6, 7, 56, -1, -195]
 # The long grace stops the wall clock from moving the windows, so that two runs can be compared.
 FIELDS = "--user=u", "--symbol=a", "--time=t", "--group-by=g", "--window=10m", "--grace=1d"
 
@@ -26,24 +22,6 @@ def endless_lines(dice):
         user = int(dice.paretovariate(0.4)) % 5000
         event = {"u": user, "a": dice.choice("vvvsb"), "g": user % 3, "t": 1_600_000_000 + i / 10}
         yield json.dumps(event).encode()[: -1 if i % 97 == 0 else None]
-
-
-class Topic:
-    def __init__(self, broker, dice):
-        self._broker, self._dice, self._name = broker, dice, broker.topic(4)
-        self.flags = self.whole_flags = [*broker.flags(self._name), "--from-beginning"]
-
-    def write(self, lines):
-        codec = self._dice.choice(["none", "gzip", "snappy", "lz4", "zstd"])
-        records = [{"value": line, "partition": self._dice.randrange(4)} for line in lines]
-        self._broker.produce(self._name, records, **{"compression.type": codec})
-
-    def disturb(self, stack):
-        if self._dice.random() < 0.5 and isinstance(self._broker, MockBroker):
-            self._broker.fail_requests(FETCH, self._dice.choices(FETCH_ERRORS, k=3))
-            return "fetch errors"
-        stack.enter_context(self._broker.outage())
-        return "outage"
 
 
 class RotatingFile:
@@ -64,7 +42,7 @@ class RotatingFile:
                 time.sleep(0.02)
                 file.write(content[cut:])
 
-    def disturb(self, stack):
+    def rotate(self):
         previous = self._path.with_name(f"app.log-{20240000 + self._turns}")
         self._turns += 1
         rotated = self._path.with_name(f"app.log-{20240000 + self._turns}")
@@ -97,10 +75,10 @@ def counts(reports):
     ]
 
 
-def fault_run(make_source, folder, kills, seed):
+def fault_run(folder, kills, seed):
     """The counts after all the faults, those of an unbroken run, and what was done."""
     dice, done = random.Random(seed), Counter()
-    source, lines = make_source(dice), endless_lines(dice)
+    source, lines = RotatingFile(folder, dice), endless_lines(dice)
     command = "run", *source.flags, *FIELDS, "--state-dir", folder / "state", "--save-every=50ms"
 
     def write():
@@ -123,10 +101,9 @@ def fault_run(make_source, folder, kills, seed):
                 done["full disk"] += 1
             for _ in range(dice.randrange(1, 4)):
                 write()
-                with ExitStack() as fault:
-                    if dice.random() < 0.4:
-                        done[source.disturb(fault)] += 1
-                    time.sleep(dice.random() * 0.3)
+                if dice.random() < 0.4:
+                    done[source.rotate()] += 1
+                time.sleep(dice.random() * 0.3)
             assert service.process.poll() is None, service.log
             done["kill"] += 1
     write()

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Provides the programs that the tests run, unless the machine has them. Most are unpacked into the
-# virtual environment $1, so that no service is started. Root is needed for Chromium, which has too
-# many libraries for that, and for Alertmanager's two templates.
+# virtual environment $1, so that no service is started. Root is needed for Chromium and Java, which
+# have too many libraries for that, and for Alertmanager's two templates.
 set -eu
 venv=$(cd "$1" && pwd)
 PATH="$venv/bin:$PATH"
@@ -79,6 +79,17 @@ if ! has alertmanager prometheus-alertmanager; then
         as_root install -D -m 644 -t "$templates" "$work/unpacked$templates"/*.tmpl
     cp "$work/unpacked/usr/bin/prometheus-alertmanager" "$venv/bin/alertmanager"
 fi
+
+# Apache Kafka is published as jars. Its versions are the folders that tests/rig/kafka.py runs.
+has javac && has mvn || install_packages default-jdk-headless maven
+rig=$(dirname "$0")
+for version in $(sed -n 's/^NEWEST, OLDEST = //p' "$rig/kafka.py" | tr -d '",'); do
+    [ -d "$venv/kafka/$version" ] && continue
+    mvn --quiet --batch-mode --file "$rig/kafka-pom.xml" "-Dkafka.version=$version" \
+        "-Dscratch=$work" dependency:copy-dependencies "-DoutputDirectory=$work/$version"
+    javac -nowarn -proc:none -cp "$work/$version/*" -d "$work/$version" "$rig/ManagedPolicy.java"
+    mkdir -p "$venv/kafka" && mv "$work/$version" "$venv/kafka/"
+done
 
 if ! has docker-compose; then
     if has docker && docker compose version >/dev/null 2>&1; then

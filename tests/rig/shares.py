@@ -7,16 +7,21 @@ from kafka import TopicPartition
 from stream.pipeline import Pipeline
 from stream.replicas.holding import Holding
 from stream.replicas.share import Body, Share
+from stream.sources.kafka.positions import Position
 from tests.rig.columns import chunk_of
 
 NOW = 1_700_000_000
+
+
+def span_of(*offsets):
+    return tuple(map(Position, offsets))
 
 
 def holdings_of(config, records_by_partition):
     holdings = []
     for partition, records in enumerate(records_by_partition):
         holdings.append(Holding(TopicPartition("t", partition), Pipeline(config, "json"), None))
-        holdings[-1].feed(chunk_of(records), (0, len(records)), NOW * 10**6)
+        holdings[-1].feed(chunk_of(records), span_of(0, len(records)), NOW * 10**6)
         holdings[-1].pipeline.rest((NOW + 3) * 10**6)
     clock = max(holding.pipeline.windows[0].clock for holding in holdings)
     for holding in holdings:
@@ -25,7 +30,7 @@ def holdings_of(config, records_by_partition):
 
 
 def heading_of(holding, now=NOW):
-    return holding.heading(0, holding.pipeline.records.read, 0, now)
+    return holding.heading(0, Position(holding.pipeline.records.read), 0, now)
 
 
 def pieces_of(holding, shards, now=NOW, in_full=()):

@@ -18,8 +18,8 @@ from tests.rig.service import fetch
 FIELDS = {"user": "user", "symbol": "action", "time": "ts", "from_beginning": True}
 
 
-def count(address, topic, total, options, settings=(), memory="2GiB", **_):
-    source = {"kafka": address, "kafka_option": options, "topic": topic}
+def count(address, topic, total, settings=(), memory="2GiB", **_):
+    source = {"kafka": address, "topic": topic}
     streams = [from_flags(source | FIELDS | dict(settings), Stream)]
     with tempfile.TemporaryDirectory() as folder:
         process = {"listen": "127.0.0.1:0", "state_dir": folder, "memory": memory}

@@ -19,18 +19,18 @@ _ABORTED_BIT = 1 << 16  # our own, above the 16 that a batch has
 # Columns of the table of batches. A batch covers offsets BASE to NEXT - 1.
 START, END, BASE, NEXT, EPOCH, CRC, FLAGS, FIRST_TIME, MAX_TIME, PRODUCER, COUNT, SOUND = range(12)
 _FRAME_BYTES, _CRC_COVERS_FROM = 12, 21
+_1973 = 10**11  # in milliseconds; an earlier timestamp is -1, zero, or a count of seconds
 _SMALLEST = 26  # a message of the oldest format
 
 
 @dataclass(frozen=True, slots=True)
 class Fetched:
-    """What is to be read of one fetch from one partition: `batches`, from `offset` on."""
+    """What is to be read of one fetch from one partition: its `batches`, and where they end."""
 
     raw: memoryview
     batches: Ints
-    offset: int
     next_offset: int
-    leader_epoch: int
+    leader_epoch: int  # of the batch before `next_offset`, or -1 if that is not known
 
 
 def list_batches(
@@ -47,7 +47,13 @@ def list_batches(
     for producer, first in aborted:
         _mark_aborted(table, sums, producer, first)
     count, next_offset, epoch = _select(table, sums, offset, log_end)
-    return Fetched(view, table[:count], offset, next_offset, epoch)
+    return Fetched(view, table[:count], next_offset, epoch)
+
+
+def has_unstamped(fetched: Fetched, before: int) -> bool:
+    """Tell whether a batch before this offset has no timestamp that a search by time can find."""
+    table = fetched.batches
+    return bool((table[(table[:, BASE] < before) & (table[:, SOUND] > 0), MAX_TIME] < _1973).any())
 
 
 @loop

@@ -30,20 +30,23 @@ def secured(options: dict[str, Any]) -> dict[str, Any]:
     ready["security_protocol"] = protocol
     if "SSL" in protocol:
         ready.setdefault("ssl_password", "")  # or OpenSSL would ask for one at the terminal
-        _check_files(ready)
+        tls_context(ready)
     if "SASL" in protocol:
         ready |= _sasl(options)
     return ready
 
 
-def _check_files(options: dict[str, Any]) -> None:
-    """The library loads them again for each connection, so renewed certificates are picked up."""
+def tls_context(options: dict[str, Any]) -> ssl.SSLContext:
+    """Load the certificates. Each connection does so anew, so that renewed ones are picked up."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    if "ssl_keyfile" in options and "ssl_certfile" not in options:
+    context.check_hostname = options.get("ssl_check_hostname", True)
+    if options.get("ssl_keyfile") and not options.get("ssl_certfile"):
         raise UserError("kafka option ssl_keyfile needs ssl_certfile")
     try:
         if options.get(keys := "ssl_cafile"):
             context.load_verify_locations(options["ssl_cafile"])
+        else:
+            context.load_default_certs()
         if certificate := options.get("ssl_certfile"):
             keys = "ssl_certfile and ssl_keyfile"
             context.load_cert_chain(
@@ -54,6 +57,7 @@ def _check_files(options: dict[str, Any]) -> None:
         raise UserError(f"{keys} must be PEM{pair}; convert a JKS or PKCS #12 store") from None
     except OSError as error:
         raise UserError(f"cannot read {keys}: {error.strerror}") from None
+    return context
 
 
 def _sasl(options: dict[str, Any]) -> dict[str, Any]:

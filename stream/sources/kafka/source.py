@@ -1,149 +1,207 @@
-"""Fetches partitions' records and hands them over as Chunks. It commits no offset to Kafka."""
+"""Hands a stream's Kafka records over as Chunks, and says what cannot be read and why."""
 
 import time
 from collections import deque
+from collections.abc import Mapping
+from contextlib import ExitStack, closing
 from dataclasses import replace
+from typing import Any
 
+import numpy as np
 from kafka import TopicPartition
-from kafka.errors import KafkaError, LogTruncationError, OffsetOutOfRangeError
 
 from stream.config.model import Stream
 from stream.decode.batch import Chunk
+from stream.decode.text import Text
 from stream.errors import UserError
-from stream.sources.kafka import seam
-from stream.sources.kafka.batches import NEXT, Fetched
-from stream.sources.kafka.connect import explained, open_consumer
-from stream.sources.kafka.partitions import Owned, Partition, Partitions
+from stream.sources.kafka.batches import EPOCH, NEXT
+from stream.sources.kafka.cluster import Cluster
+from stream.sources.kafka.fetcher import Fetcher
+from stream.sources.kafka.obstacles import DELETED, Obstacle
+from stream.sources.kafka.options import client_options
+from stream.sources.kafka.partition import Partition
+from stream.sources.kafka.partitions import Owned, Partitions
+from stream.sources.kafka.permissions import require_topics
+from stream.sources.kafka.positions import Position
 from stream.sources.kafka.records import Gatherer
-from stream.sources.source import Status
+from stream.sources.source import Status, describe_stalls
 from stream.state.format import State
 
-# A broker answers even an empty fetch within fetch_max_wait_ms, so this much more is an outage.
-SILENCE_SECONDS = 5.0
+# Past this, time waits for a partition that is silent or held, though it is not yet named.
+_OVERDUE_SECONDS = 1.5
+# After a longer wait between reads we may have been frozen, which says nothing of the brokers.
+_LONGEST_STEP_SECONDS = 3.0
+
+
+def open_cluster(config: Stream) -> Cluster:
+    """Connect, or raise UserError for a wrong address, login, topic or ACL."""
+    assert config.kafka is not None
+    options = client_options(config.kafka, config.kafka_option)
+    if options["group_instance_id"] and not config.consumer_group:
+        raise UserError("kafka option group_instance_id needs --consumer-group")
+    with ExitStack() as undo:
+        cluster = undo.enter_context(closing(Cluster(options)))
+        cluster.net.run(require_topics(cluster, config))
+        undo.pop_all()
+    return cluster
 
 
 class KafkaSource:
-    """`pace` is the seconds between polls of a live topic. One costs the same for few or many."""
+    """Fetching begins with the first read. Whatever the cluster does, a read does not raise."""
 
-    def __init__(self, config: Stream, owned: Owned | None = None, pace: float = 0.1) -> None:
-        assert config.kafka is not None
-        self.format: str = config.format or "json"
-        self._consumer, self._pace = open_consumer(config.kafka, config.kafka_option), pace
-        self._patience = SILENCE_SECONDS + self._consumer.config["fetch_max_wait_ms"] / 1000
-        self._queue: deque[tuple[Partition, Fetched]] = deque()
+    def __init__(
+        self,
+        config: Stream,
+        cluster: Cluster | None = None,
+        owned: Owned | None = None,
+        pace: float = 0.1,
+    ) -> None:
+        """`pace` is the seconds between fetches of a live topic: few cost as much as many."""
+        self.format: str | None = config.format or "json"
+        self.cluster, self._pace, self._grace = cluster or open_cluster(config), pace, config.grace
+        self._answer_seconds: float = self.cluster.options["fetch_max_wait_ms"] / 1000 + pace
+        self._fetcher = Fetcher(self.cluster, "time" in config.roles(self.format))
+        self.partitions = Partitions(self.cluster, self._fetcher, config, owned)
         self._gatherer = Gatherer()
-        self._error, self._polled, self._was_caught_up = "", 0.0, False
-        self._heard: deque[seam.Heard] = deque()
-        seam.fetch_whole_batches(self._consumer, self._heard.append)
-        try:
-            with explained(config.kafka):
-                self.partitions = Partitions(self._consumer, config, owned)
-        except BaseException:
-            self.close()
-            raise
+        self._ready: deque[Partition] = deque()  # those with Updates to hand over, in turn
+        self._gaps: list[int] = []  # partitions, as Chunks number them, for the next Chunk
+        self.losses = 0
+        self._taken_at, self._was_caught_up = time.monotonic(), False
 
     @property
     def status(self) -> Status:
-        parts = self.partitions.followed
-        lag = {tp: part.lag for tp, part in parts.items() if part.lag is not None}
-        problem = None
-        if silent := sum(part.silent_for > self._patience for part in parts.values()):
-            problem = f"no answer from Kafka for {silent} of {len(parts)} partitions{self._error}"
-        behind = tuple(part.index for tp, part in parts.items() if lag.get(tp, 1))
-        return Status(problem, not problem and not behind, lag, self.partitions.gaps, behind)
+        parts, obstacles = self.partitions.followed, self.obstacles()
+        stalls = tuple(obstacle.at(tp) for tp, obstacle in obstacles.items())
+        blocked = {tp for tp, obstacle in obstacles.items() if not obstacle.only_delays}
+        problem = describe_stalls(stalls) if parts and len(blocked) == len(parts) else None
+        lag = {
+            tp: part.lag + (part.withheld if tp in obstacles else 0)
+            for tp, part in parts.items()
+            if part.lag is not None and tp not in blocked
+        }
+        overdue = set(filter(self.is_overdue, parts))
+        unread = {tp for tp, part in parts.items() if part.lag != 0 or part.queue}
+        awaited = overdue | {tp for tp in unread if parts[tp].cursor.obstacle != DELETED}
+        behind = tuple(sorted(parts[tp].index for tp in awaited))
+        silent = {tp for tp in overdue if not parts[tp].withheld}
+        caught_up = not problem and (unread | silent) <= blocked
+        partial = any(map(self.lacks, obstacles))
+        return Status(
+            problem, caught_up, lag, self.losses, behind, stalls, partial, cluster=self.cluster.id
+        )
+
+    def obstacles(self) -> Mapping[TopicPartition, Obstacle]:
+        """Return what has been holding up each partition that is stalled."""
+        stalls = ((tp, p.stall(self._answer_seconds)) for tp, p in self.partitions.followed.items())
+        return {tp: stall[0] for tp, stall in stalls if stall}
+
+    def is_overdue(self, tp: TopicPartition) -> bool:
+        """Tell whether records may be waiting that we cannot see, so that time must not pass."""
+        part = self.partitions.followed[tp]
+        silent_for = time.monotonic() - part.heard_at - self._answer_seconds
+        return part.cursor.obstacle != DELETED and max(silent_for, part.held_for) > _OVERDUE_SECONDS
+
+    def lacks(self, tp: TopicPartition) -> bool:
+        """Tell whether the windows lack this partition. A delay within the grace does not count."""
+        stall = self.partitions.followed[tp].stall(self._answer_seconds)
+        return bool(stall and (not stall[0].only_delays or stall[1] > self._grace.seconds))
 
     def read(self, timeout: float) -> Chunk | None:
         self._refill(timeout)
-        return self._gather(len(self._queue))
+        for _ in range(len(self._ready)):
+            if not self._gatherer.full:
+                self._gather(self._ready.popleft())
+        return self._chunk()
 
-    def read_one(self, timeout: float) -> tuple[TopicPartition, tuple[int, int], Chunk] | None:
-        """A Chunk of a single partition, with that partition and the offsets before and after."""
+    def read_one(self, timeout: float) -> tuple[Partition, Position, Chunk] | None:
+        """Return a Chunk of a single partition, after that partition and its position before."""
         self._refill(timeout)
-        if not self._queue:
-            return None
-        part = self._queue[0][0]
-        before, chunk = part.offset, self._gather(most_partitions=1)
-        return (part.tp, (before, part.offset), chunk) if chunk else None
+        while self._ready:
+            before = (part := self._ready.popleft()).position
+            self._gather(part)
+            if chunk := self._chunk():
+                return part, before, chunk
+        return None
 
     def own(self, owned: Owned) -> None:
-        self._queue.clear()
         self.partitions.own(owned)
+        self._ready = deque(part for part in self._ready if part.cursor.tp in owned)
 
     def position(self) -> State:
-        return self.partitions.position()
+        rows = [[*tp, part.index, *part.position] for tp, part in self.partitions.followed.items()]
+        return {"positions": rows, "gaps": self.losses}
 
     def resume(self, position: State) -> None:
-        self.partitions.resume(position)
+        if "partitions" in position:  # checkpoint version 1, which has no leader epochs
+            old = position["partitions"]
+            rows: list[Any] = [
+                [*place, offset, -1, topic_id] for *place, topic_id, offset, _ in old
+            ]
+            self._gaps = [index for _, _, index, *_, follows_gap in old if follows_gap]
+        else:
+            rows = position["positions"]
+        self.losses = position["gaps"]
+        self.partitions.resume(
+            [Partition.at(TopicPartition(t, p), i, Position(*rest)) for t, p, i, *rest in rows]
+        )
 
     def close(self) -> None:
-        self._consumer.close(timeout_ms=500)
+        self.cluster.close()
 
     def _refill(self, timeout: float) -> None:
-        if self._queue:
+        if self._ready:
             return
-        rest = self._polled + self._pace - time.monotonic()
+        rest = self._taken_at + self._pace - time.monotonic()
         if rest > 0 and self._was_caught_up:
             time.sleep(min(timeout, rest))
             if rest > timeout:
                 return
-        self._poll(timeout)
-        self._polled = time.monotonic()
-        # Whether what is now queued reaches the end of every partition.
-        reached = {part.tp: fetched.next_offset for part, fetched in self._queue}
-        self._was_caught_up = all(
-            part.end_offset is not None and reached.get(tp, part.offset) >= part.end_offset
-            for tp, part in self.partitions.followed.items()
-        )
+        for part in self.partitions.follow_metadata():
+            if part.lag != 0:  # it was deleted with records that we have not read, or may have been
+                self._gaps.append(part.index)
+                self.losses += 1
+        news, now = self._fetcher.take(timeout), time.monotonic()
+        waited, self._taken_at = min(now - self._taken_at, _LONGEST_STEP_SECONDS), now
+        parts = {part.cursor: part for part in self.partitions.followed.values()}
+        for cursor, part in parts.items():
+            part.wait(waited, now)
+            if cursor in news.heard:
+                part.heard_at, part.silent_for = news.heard[cursor], 0.0
+            elif part.silent_for > self._answer_seconds + _OVERDUE_SECONDS or cursor.obstacle:
+                self.cluster.refresh_soon()
+        self._was_caught_up = True  # whether what is now queued reaches the end of its partitions
+        for update in news.updates:
+            if receiver := parts.get(update.cursor):
+                if not receiver.queue:
+                    self._ready.append(receiver)
+                receiver.receive(update)
+                self._was_caught_up &= bool(update.ends and update.position[0] >= update.ends[0])
 
-    def _gather(self, most_partitions: int) -> Chunk | None:
-        gaps = []
-        for _ in range(most_partitions):
-            if self._gatherer.full:
-                break
-            part, fetched = self._queue.popleft()
-            taken = self._gatherer.add(fetched.raw, fetched.batches, part.index, part.offset)
-            if taken < len(fetched.batches):
-                part.offset = int(fetched.batches[taken - 1, NEXT])
-                # To the back, so that the partitions of a backlog move through time together.
-                self._queue.append((part, replace(fetched, batches=fetched.batches[taken:])))
-            else:
-                part.offset = fetched.next_offset
-            if part.follows_gap and taken:
-                part.follows_gap = False
-                gaps.append(part.index)
-        chunk = self._gatherer.chunk()
-        return chunk and replace(chunk, gaps=tuple(gaps))
+    def _gather(self, part: Partition) -> None:
+        """Hand over the partition's next Update, or as much of it as the Chunk has room for."""
+        update = part.queue.popleft()
+        offset, part.position = part.position.offset, update.position
+        if update.gap:
+            self._gaps.append(part.index)
+            self.losses += update.lost
+        if (fetched := update.fetched) and len(batches := fetched.batches):
+            taken = self._gatherer.add(fetched.raw, batches, part.index, offset)
+            if taken < len(batches):
+                offset, epoch = batches[taken - 1, [NEXT, EPOCH]].tolist()
+                part.position = Position(offset, epoch, update.position.topic_id)
+                rest = replace(fetched, batches=batches[taken:])
+                part.queue.appendleft(replace(update, fetched=rest))
+        if part.queue:
+            # To the back, so that the partitions of a backlog move through time together.
+            self._ready.append(part)
 
-    def _poll(self, timeout: float) -> None:
-        began, answers = time.monotonic(), {}
-        try:
-            self.partitions.follow_metadata()
-            try:
-                answers = self._consumer.poll(timeout_ms=timeout * 1000)
-            except OffsetOutOfRangeError as error:
-                self.partitions.follow_missing_offsets(list(error.args[0]))
-            except LogTruncationError as error:
-                self.partitions.follow_truncation(error)
-        except KafkaError as error:
-            self._error = f" ({type(error).__name__})"
-            time.sleep(timeout)
-        if answers:
-            self._error = ""
-        waited = min(time.monotonic() - began, self._patience / 2)  # we may have been frozen
-        for part in self.partitions.followed.values():
-            part.silent_for += waited
-        while self._heard:
-            self._note(self._heard.popleft())
-        for tp, (*_, fetched) in answers.items():
-            part = self.partitions.followed[tp]
-            if fetched.next_offset > part.offset:
-                self._queue.append((part, fetched))
+    def _chunk(self) -> Chunk | None:
+        chunk, gaps, self._gaps = self._gatherer.chunk(), tuple(self._gaps), []
+        return replace(chunk or empty_chunk(), gaps=gaps) if gaps else chunk
 
-    def _note(self, heard: seam.Heard) -> None:
-        for tp, end in heard.items():
-            if end == seam.DENIED:
-                if all(part.end_offset is None for part in self.partitions.followed.values()):
-                    raise UserError(f"an ACL denies us reading {tp.topic}; grant Read on it")
-                self._error = f" (an ACL denies reading {tp.topic})"
-            elif part := self.partitions.followed.get(tp):
-                part.silent_for, part.end_offset = 0.0, part.end_offset if end is None else end
+
+def empty_chunk() -> Chunk:
+    """Make a Chunk that can carry news of a gap, with no record to follow it."""
+    nothing, rows = Text.of([]), np.zeros(0, np.int64)
+    columns = rows.astype(np.int32), rows, rows.astype(np.uint8)
+    return Chunk(nothing, *columns, keys=nothing, headers=nothing)

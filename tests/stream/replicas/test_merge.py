@@ -12,7 +12,6 @@ from msgspec.structs import replace
 from stream.config.units import Duration
 from stream.pipeline import Pipeline
 from stream.refit.refitter import Refitter
-from stream.replicas import messages
 from stream.replicas.messages import Assembler, messages_of
 from stream.replicas.shards import Inbox
 from stream.replicas.share import Mark, Share
@@ -20,7 +19,7 @@ from stream.replicas.shelf import Shelf
 from stream.replicas.whole import Whole
 from stream.sources.source import Status
 from tests.rig.columns import chunk_of, stream
-from tests.rig.shares import NOW, holdings_of, pieces_of, shares_of
+from tests.rig.shares import NOW, holdings_of, pieces_of, shares_of, span_of
 
 START = 1_600_000_000
 CONFIG = stream(user="u", symbol="s", time="t", group_by="g", window="1m", top=5)
@@ -131,7 +130,7 @@ def test_repartitioning_sends_only_changes_and_recovers_from_a_lost_piece():
     for step in range(10):
         end = 6100 + 100 * step
         for holding, each in zip(holdings, records, strict=True):
-            holding.feed(chunk_of(each[end - 100 : end]), (end - 100, end), NOW * 10**6)
+            holding.feed(chunk_of(each[end - 100 : end]), span_of(end - 100, end), NOW * 10**6)
         pieces = [pieces_of(each, 1, NOW + step, [0] * lacking)[0] for each in holdings]
         for piece in pieces[step == 4 :]:
             inbox.put(piece)
@@ -175,20 +174,35 @@ def test_a_stale_owner_cannot_overwrite_a_newer_one(shares, order):
     for share in [shares[0], stale][::order]:
         shelf.put(share)
     assert shelf.of([holdings_of(CONFIG, [[]])[0].tp]) == [shares[0]]
-    assert messages_of(stale)[0][0] != messages_of(shares[0])[0][0]
+    assert messages_of(stale, 10**6)[0][0] != messages_of(shares[0], 10**6)[0][0]
 
 
-def test_a_large_share_goes_in_pieces_and_other_settings_are_left_out(shares, monkeypatch):
-    monkeypatch.setattr(messages, "PIECE_BYTES", 200)
-    values = [value for _, value in messages_of(shares[0])]
-    *before, last = map(Assembler(0, 10).add, [b"junk", None, *values])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_new_owner_takes_over_once_it_is_whole_and_has_the_newer_log(shares, order):
+    def best(**changes):
+        old = edited(shares[0], reached=Mark(50, {}, epoch=3, topic_id="a"))
+        shelf = Shelf(10)
+        for share in [old, edited(old, owner="new", made_at=NOW + 1, **changes)][::order]:
+            shelf.put(share)
+        return shelf.at(old.heading.place).heading.owner == "new"
+
+    assert not best(reached=Mark(60, {}, 3, "a"), rebuilding=True)
+    assert not best(reached=Mark(40, {}, 3, "a"))
+    assert best(reached=Mark(50, {}, 3, "a"))
+    assert best(reached=Mark(40, {}, 4, "a"))  # cut back by an unclean election
+    assert best(reached=Mark(40, {}, 0, "b"))  # deleted and made again
+
+
+def test_a_large_share_goes_in_pieces_and_other_settings_are_left_out(shares):
+    values = [value for _, value in messages_of(shares[0], 200)]
+    *before, last = map(Assembler(0, 10).add, [b"junk", None, *values[:2], *values])
     assert (len(values) > 2, set(before), last) == (True, {None}, shares[0])
     assert not any(map(Assembler(1, 10).add, values))
 
 
-def test_version_1_in_a_topic_is_still_read():
-    """The sample is the message for these events. It must never be made again."""
+def test_version_2_in_a_topic_is_still_read():
+    """The sample is release 0.1.0's message for these events. It must never be made again."""
     events = [(i / 4, i * i % 31, "abc"[i * i % 7 % 3]) for i in range(200)]
-    share = Assembler(0, 10).add((Path(__file__).parent / "samples/version-1.message").read_bytes())
+    share = Assembler(0, 10).add((Path(__file__).parent / "samples/version-2.message").read_bytes())
     assert share.body.shard.count == 1
     assert contents(merged([share])) == contents(single(dealt(events, 1, True)))

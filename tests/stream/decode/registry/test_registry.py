@@ -9,9 +9,9 @@ from stream.decode.outcomes import Outcome
 from stream.decode.registry import catalogue, client
 from stream.errors import UnavailableError, UserError
 from stream.report import Records
+from tests.rig.certificates import Authority
 from tests.rig.columns import chunk_of, decode, stream
 from tests.rig.registry import Registry, avro_bytes, frame, message_class
-from tests.rig.secure_broker import Authority
 from tests.rig.service import Service, free_port, until
 
 SECRET = "s3cret:pass"

@@ -5,13 +5,12 @@ import random
 import signal
 import time
 from collections import Counter
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from itertools import pairwise
 
 import pytest
 
-from tests.rig.broker import MockBroker
-from tests.rig.managed_broker import ManagedBroker
+from tests.rig.live import counting
 from tests.rig.service import Service, until
 
 PARTITIONS = 4
@@ -21,11 +20,10 @@ class Group:
     def __init__(self, broker, stack, keyed, *flags):
         self._broker, self._stack, self._keyed = broker, stack, keyed
         self.topic, self._dice, self.log = broker.topic(PARTITIONS), random.Random(1), []
-        session = 3000 if isinstance(broker, ManagedBroker) else 6000
         self._command = [
             *("run", *broker.flags(self.topic), "--consumer-group", f"g-{self.topic}", *flags),
             *("--user=u", "--symbol=s", "--time=t", "--group-by=g", "--window=10m", "--grace=1h"),
-            *("--from-beginning", f"--kafka-option=session_timeout_ms={session}"),
+            *("--from-beginning", "--kafka-option=session_timeout_ms=4000"),
         ]
 
     def start(self, count=1):
@@ -86,24 +84,6 @@ def served(service):
         "s to v": symbols["msbe"]["aa"]["s"] / symbols["msbe"]["aa"]["v"],
         "groups": [report["activity"]["users_seen"] for report in reports[1:]],
     }
-
-
-def counting(service):
-    """How many partitions it last said that it has."""
-    return (
-        int(service.log.rpartition("now counting ")[2].split()[0])
-        if "now counting" in service.log
-        else 0
-    )
-
-
-@pytest.fixture(scope="module")
-def broker(broker):
-    """One that creates topics and adds partitions, as a real one does."""
-    with (
-        ManagedBroker(broker) if isinstance(broker, MockBroker) else nullcontext(broker) as managed
-    ):
-        yield managed
 
 
 @pytest.fixture
@@ -180,7 +160,7 @@ def test_workers_and_repartitioning(group):
 def test_repartitioning_is_exact_past_the_sample_and_through_a_kill(broker):
     topic, users, dice = broker.topic(2), Counter(), random.Random(2)
     flags = [*broker.flags(topic), "--user=u", "--from-beginning", "--repartition"]
-    flags += [f"--consumer-group=g-{topic}", "--kafka-option=session_timeout_ms=6000"]
+    flags += [f"--consumer-group=g-{topic}", "--kafka-option=session_timeout_ms=4000"]
 
     def exact_after(count, *services):
         drawn = [dice.randrange(300_000) for _ in range(count)]
@@ -226,17 +206,3 @@ def test_a_topic_that_comes_to_match_the_pattern_is_counted(group, broker):
     users = len({event["u"] for event in group.log}) + 40
     until(lambda: [service.metric("users_seen")[:1] for service in services] == [[users]] * 2)
     assert sum(map(counting, services)) == PARTITIONS + 2
-
-
-def test_the_group_s_topic_is_created_compacted_or_asked_for(crowdgauge):
-    mock = MockBroker()
-    with ManagedBroker(mock) as allowed, ManagedBroker(mock, may_create=False) as denied:
-        flags = "--user=u", "--consumer-group=g"
-        with Service("run", *allowed.flags(allowed.topic()), *flags):
-            (made,) = allowed.created.values()
-        settings = {each.name: each.value for each in made.configs}
-        assert (made.name, settings["cleanup.policy"]) == ("g-summaries", "compact,delete")
-        refused = crowdgauge("run", *denied.flags(denied.topic()), *flags, "--listen=127.0.0.1:0")
-        assert refused[0] == 2
-        assert 'needs topic "g-summaries"; create it with cleanup.policy=compact' in refused[2]
-    mock.stop()

@@ -1,0 +1,68 @@
+"""One partition as the reader sees it: how far it has been handed over, and what holds it up."""
+
+from collections import deque
+from dataclasses import dataclass, field
+
+from kafka import TopicPartition
+
+from stream.sources.kafka.fetcher import Update
+from stream.sources.kafka.obstacles import (
+    NO_ANSWER,
+    OPEN_TRANSACTION,
+    STALL_SECONDS,
+    THROTTLED,
+    Obstacle,
+)
+from stream.sources.kafka.positions import Cursor, Position
+
+
+@dataclass(eq=False, slots=True)
+class Partition:
+    index: int  # in Chunks
+    position: Position  # of the next record to hand over
+    cursor: Cursor
+    queue: deque[Update] = field(default_factory=deque)
+    ends: tuple[int, int] | None = None  # of what may be read, and of what has been written
+    heard_at: float = 0.0
+    # Seconds for which the reader has seen it so. Time in which the reader was frozen is left out.
+    silent_for: float = 0.0
+    held_for: float = 0.0
+    throttled_for: float = 0.0
+
+    @staticmethod
+    def at(tp: TopicPartition, index: int, position: Position) -> "Partition":
+        return Partition(index, position, Cursor(tp, position))
+
+    @property
+    def lag(self) -> int | None:
+        """The records that can be read and have not been, if that is known."""
+        known = self.ends and self.position.offset >= 0
+        return max(0, self.ends[0] - self.position.offset) if self.ends and known else None
+
+    @property
+    def withheld(self) -> int:
+        """The records from the start of an open transaction on."""
+        return self.ends[1] - self.ends[0] if self.ends else 0
+
+    def wait(self, seconds: float, now: float) -> None:
+        self.silent_for += seconds
+        self.held_for = self.held_for + seconds if self.withheld else 0.0
+        throttled = now < self.cursor.throttled_until and self.lag != 0
+        self.throttled_for = self.throttled_for + seconds if throttled else 0.0
+
+    def receive(self, update: Update) -> None:
+        if update.ends or update.lost:
+            if not (update.ends and self.ends and update.ends[0] == self.ends[0]):
+                self.held_for = 0.0
+            self.ends = update.ends
+        self.queue.append(update)
+
+    def stall(self, answer_seconds: float) -> tuple[Obstacle, float] | None:
+        """Return what has long held it up, and for how long. A fetch may take `answer_seconds`."""
+        if self.silent_for > STALL_SECONDS + answer_seconds:
+            return self.cursor.obstacle or NO_ANSWER, self.silent_for
+        if self.throttled_for > STALL_SECONDS:
+            return THROTTLED, self.throttled_for
+        if self.held_for > STALL_SECONDS:
+            return OPEN_TRANSACTION, self.held_for
+        return None

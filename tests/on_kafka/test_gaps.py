@@ -1,0 +1,128 @@
+"""Records that vanish, and offsets that come to mean other records, on one broker."""
+
+import signal
+import time
+import uuid
+
+import pytest
+
+from stream.sources.kafka.source import KafkaSource
+from tests.rig.columns import stream
+from tests.rig.live import reaches, stalled, status, users, whole
+from tests.rig.service import until
+
+
+def stop(service):
+    service.process.terminate()
+    assert service.process.wait(30) == 0
+
+
+def ago(seconds):
+    return {"timestamp": int((time.time() - seconds) * 1000)}
+
+
+def test_deleted_records_make_the_window_partial_at_once(broker, run, tmp_path):
+    topic = broker.topic()
+    flags = *broker.flags(topic), "--window=10m", "--from-beginning", "--state-dir", tmp_path
+    broker.produce(topic, [*users([0], **ago(900)), *users([1], **ago(400)), *users([2])])
+    first = run(*flags)
+    reaches(3, first)
+    assert not whole(first)["partial"]
+    stop(first)
+    broker.produce(topic, users(range(5000)))
+    broker.delete_records(topic, 5003)
+    second = run(*flags)
+    reaches(3, second)
+    assert (whole(second)["partial"], second.metric("source_gaps_total")) == (True, [1])
+    broker.produce(topic, users([3]))
+    reaches(4, second)
+
+
+def test_a_log_that_is_shorter_than_the_window_is_partial(broker, run):
+    topic = broker.topic(2)
+    for partition in (0, 1):
+        ages = 900, 500, 300, 1
+        broker.produce(topic, [users([age], partition=partition, **ago(age))[0] for age in ages])
+    broker.delete_records(topic, 2, partition=1)
+    service = run(*broker.flags(topic), "--window=10m", "--from-beginning")
+    reaches(6, service)
+    assert (whole(service)["partial"], status(service)["gaps"]) == (True, 0)
+
+
+@pytest.mark.parametrize("meanwhile", ["frozen", "stopped", "running"])
+@pytest.mark.parametrize("more", [500, 8000])
+def test_a_topic_that_is_made_again_is_read_once(broker, run, tmp_path, meanwhile, more):
+    topic = broker.topic()
+    broker.produce(topic, users(range(3000)))
+    flags = *broker.flags(topic), "--state-dir", tmp_path
+    reaches(3000, service := run(*flags))
+    if meanwhile == "stopped":
+        stop(service)
+    elif meanwhile == "frozen":
+        service.process.send_signal(signal.SIGSTOP)
+        time.sleep(0.7)  # so that its last fetch has been answered
+    broker.delete(topic)
+    broker.create(topic)
+    broker.produce(topic, users(range(3000, 3000 + more)))
+    service = run(*flags) if meanwhile == "stopped" else service
+    service.process.send_signal(signal.SIGCONT)
+    reaches(3000 + more, service)
+    assert whole(service)["activity"]["profile"] == {"1": 3000 + more}
+    assert status(service)["gaps"] == 1
+
+
+def test_a_deleted_topic_is_named_and_the_other_is_served(broker, run, crowdgauge):
+    kept, doomed = broker.topic(), broker.topic(2)
+    flags = *broker.flags(kept), "--topic", doomed
+    broker.produce(doomed, users(range(10)))
+    reaches(10, service := run(*flags))
+    broker.delete(doomed)
+    until(lambda: stalled(service) == {(doomed, 0): "deleted", (doomed, 1): "deleted"})
+    later = run(*flags)
+    broker.produce(kept, users(range(10, 15)))
+    assert service.after(15)["activity"]["users_seen"] == 15
+    assert f"{doomed}[0, 1]: the topic was deleted" in service.log
+    assert (service.get("/-/ready")[0], service.metric("source_connected")) == (200, [1])
+    checked = crowdgauge("check", "--user=u", *flags)
+    assert (checked[0], doomed in checked[2]) == (2, True)
+    until(lambda: stalled(later) == {(doomed, 0): "deleted"})
+    broker.create(doomed)
+    broker.produce(doomed, users([15]))
+    reaches(16, service)
+    reaches(6, later)
+
+
+def test_a_topic_of_a_pattern_may_come_and_go(broker, run):
+    first = broker.topic()
+    flags = "--kafka", broker.address, f"--topic-pattern={first}.*"
+    service = run(*flags, "--kafka-option=metadata_max_age_ms=200")
+    broker.create(second := f"{first}-2")
+    broker.produce(second, users(range(5)))
+    reaches(5, service)
+    broker.delete(second)
+    until(lambda: f"{second}[0] is gone" in service.log)
+    reaches(5, service)
+    until(lambda: service.metric("source_lag_records") == [0])
+    assert (status(service)["gaps"], status(service)["problem"]) == (0, None)
+
+
+@pytest.mark.parametrize("same_topic", [True, False])
+def test_a_position_of_checkpoint_version_1_has_no_epoch_and_still_resumes(broker, same_topic):
+    """It lies in the middle of a batch, and the second partition was added after it."""
+    topic = broker.topic(2)
+    broker.produce(topic, [{"value": v, "partition": int(v == "d")} for v in "abcd"])
+    config = stream(file=None, kafka=broker.address, topic=topic)
+    source, values, gaps = KafkaSource(config), [], []
+    until(lambda: source.read(0.1) is None and source.status.caught_up)
+    topic_id = source.position()["positions"][0][-1] if same_topic else str(uuid.uuid4())
+    source.close()
+
+    source = KafkaSource(config)
+    source.resume({"partitions": [[topic, 0, 5, topic_id, 2, same_topic]], "gaps": 3})
+    while not source.status.caught_up:
+        if chunk := source.read(0.1):
+            values += chunk.records.strings()
+            gaps += chunk.gaps
+    source.close()
+    expected = ("cd", [5], 3) if same_topic else ("abcd", [5], 4)
+    assert ("".join(sorted(values)), gaps, source.status.gaps) == expected

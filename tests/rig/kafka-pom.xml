@@ -1,0 +1,20 @@
+<!-- The jars of Apache Kafka's broker and tools, for install-tools.sh. -->
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>crowdgauge</groupId>
+  <artifactId>test-broker</artifactId>
+  <version>1</version>
+  <build><directory>${scratch}</directory></build>
+  <dependencies>
+    <dependency>
+      <groupId>org.apache.kafka</groupId>
+      <artifactId>kafka_2.13</artifactId>
+      <version>${kafka.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.kafka</groupId>
+      <artifactId>kafka-tools</artifactId>
+      <version>${kafka.version}</version>
+    </dependency>
+  </dependencies>
+</project>
