@@ -177,18 +177,16 @@ class Pipeline:
         self._records[:] = [state["records"].get(outcome.label, 0) for outcome in Outcome]
         self.decoder.restore(state["decoder"])
         self.timeline.restore(state["timeline"])
-        if "unfiltered" in state:
-            self._unfiltered.restore(state["unfiltered"])
+        self._unfiltered.restore(state["unfiltered"])
         heard_at = int(self.timeline.heard.max(initial=NEVER))
-        self._pace = Pace(*state.get("pace", (self.timeline.newest, heard_at)))
+        self._pace = Pace(*state["pace"])
         self._latest = replace(self._pace, heard_at=max(self._pace.heard_at, heard_at))
-        self._hours.latest = dict(state.get("repeated_hour", ()))
+        self._hours.latest = dict(state["repeated_hour"])
         self._retired = restore_windows(
             self.windows, state["windows"], self.config, self.decoder.roles, self.windows[0].budget
         )
         self.share_out(self._budget)
-        noticed_at: int = state.get("gaps_noticed_at", self.windows[0].clock)
-        self._gaps = dict.fromkeys(state["gaps"], noticed_at)
+        self._gaps = dict.fromkeys(state["gaps"], state["gaps_noticed_at"])
         self._gaps_closed_at = state["complete_from"]
 
     def _count(

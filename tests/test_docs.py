@@ -88,7 +88,7 @@ def localized(words, broker):
         if "kafka" in settings:
             words += broker.flags(topic) + ["--from-beginning"] * (words[0] == "run")
         else:
-            source = {"kafka": broker.address, "topic": topic, "kafka_option": broker.options}
+            source = {"kafka": broker.address, "topic": topic, "kafka_option": {}}
             streams = [source | USUAL | {"from_beginning": True}]
             Path("docs.yml").write_text(yaml.safe_dump({"streams": streams}))
             words = [*without(words, "-c", "--config"), "-c", "docs.yml"]

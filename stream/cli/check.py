@@ -23,6 +23,7 @@ from stream.printable import printable
 from stream.service.access import configured_token
 from stream.service.server import Server
 from stream.sources.followed_files import likely_format
+from stream.sources.source import describe_stalls
 from stream.windows.budget import Budget
 
 EXAMPLES = (
@@ -82,6 +83,8 @@ def _check_stream(config: Stream, budget: Budget, offline: bool) -> int:
     _say("  Fields: " + ", ".join(f"{role} = {name}" for role, name in fields.items()))
     if sample is not None and sample.partitions:
         _say(f"  Connected. Partitions: {sample.partitions:,}")
+        if sample.stalls:
+            _say(f"  Cannot be read now: {describe_stalls(sample.stalls)}")
     if sample:
         trial = try_sample(config, sample)
         _say(f"  The {'latest' if config.kafka else 'first'} records: {trial.summary}")

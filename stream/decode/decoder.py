@@ -178,7 +178,7 @@ class Decoder:
         if state["header"] and isinstance(self.format, CsvFields):
             self.format.use_header(state["header"])
         self._times.order, self._unseen = state["date_order"], dict.fromkeys(state["unseen"], 0)
-        self._times.hourly = state.get("hourly")
+        self._times.hourly = state["hourly"]
 
     def end_file(self) -> None:
         """Raise if the file never came to a header."""

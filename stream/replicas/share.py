@@ -109,7 +109,7 @@ class Share:
     @staticmethod
     def of(heading: Heading, body: Body) -> "Share":
         file = io.BytesIO()
-        checkpoint.write({"body": body}, file)
+        checkpoint.write({"body": body}, file, version=1)  # which every replica can read
         return Share(heading, bytes(cramjam.zstd.compress(file.getvalue(), 1)))
 
     @cached_property

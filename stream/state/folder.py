@@ -12,7 +12,7 @@ from stream.errors import UserError
 from stream.state import format as checkpoint
 from stream.state.format import State
 from stream.state.identity import Difference
-from stream.state.migration import with_window_layouts
+from stream.state.migration import migrated
 
 log = logging.getLogger(__name__)
 
@@ -116,12 +116,12 @@ class StateFolder:
 
 def _read(path: Path) -> State:
     try:
-        state = checkpoint.read(path.read_bytes())
+        content = path.read_bytes()
     except FileNotFoundError:
         raise
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}") from None
-    return with_window_layouts(state)
+    return migrated(checkpoint.read(content), checkpoint.version_of(content))
 
 
 def _rename(path: Path, to: Path) -> None:

@@ -17,7 +17,7 @@ from msgspec import msgpack
 # Plain values and arrays, nested. Whoever hands one over must not change it afterwards.
 State: TypeAlias = dict[str, Any]
 
-VERSION = 1
+VERSION = 2  # of what a checkpoint holds; the layout above is the same in every version
 _MAGIC = b"crowdgauge state"
 _PREFIX, _CHECKSUM = struct.Struct("<16sIQ"), struct.Struct("<I")
 _ARRAY = 1
@@ -31,7 +31,7 @@ class TooNewError(Exception):
     """Sound, but from a later release."""
 
 
-def write(state: State, file: BinaryIO) -> None:
+def write(state: State, file: BinaryIO, version: int = VERSION) -> None:
     arrays: list[memoryview] = []
     size = 0
 
@@ -43,10 +43,16 @@ def write(state: State, file: BinaryIO) -> None:
         return msgpack.Ext(_ARRAY, place)
 
     header, checksum = msgpack.encode(state, enc_hook=set_aside), 0
-    for piece in [memoryview(_PREFIX.pack(_MAGIC, VERSION, len(header)) + header), *arrays]:
+    for piece in [memoryview(_PREFIX.pack(_MAGIC, version, len(header)) + header), *arrays]:
         file.write(piece)
         checksum = crc32c(piece, checksum)
     file.write(_CHECKSUM.pack(checksum))
+
+
+def version_of(content: bytes) -> int:
+    """Return the version of a checkpoint that `read` has accepted."""
+    version: int = _PREFIX.unpack_from(content)[1]
+    return version
 
 
 def read(content: bytes) -> State:

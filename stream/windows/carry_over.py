@@ -38,7 +38,7 @@ def restore_windows(
         settings = structs.replace(config, pattern=("a" * shape.pattern,), disjoint=shape.disjoint)
         window = Window("", Ring(*state["ring"]), settings, roles, budget)
         window.restore(state)
-        window.retires_at = state.get("retires_at") or window.clock + shape.length
+        window.retires_at = state["retires_at"] or window.clock + shape.length
         left_over += [window] * (window.clock > NEVER)
     return left_over
 

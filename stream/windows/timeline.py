@@ -110,9 +110,7 @@ class Timeline:
     def restore(self, state: State) -> None:
         self.progress, self.heard = np.array(state["progress"]), np.array(state["heard"])
         self.held = Batch.restored(state["held"]) if state["held"] else None
-        # Where they were not saved, no record is too early to be believed.
-        unknown = np.tile([NEVER, 0, 0, 0], (len(self.progress), 1))
-        self._habits = np.array(state.get("habits", unknown))
+        self._habits = np.array(state["habits"])
 
     def _hear(self, batch: Batch, now: int) -> None:
         """Note which partitions have records. A new one's first records tell where it begins."""

@@ -165,8 +165,8 @@ class Window:
 
     def restore(self, state: State, with_order: bool = True) -> None:
         """Without `with_order`, the patterns of symbols are counted afresh."""
-        self._begun_at = state.get("begun_at", NEVER)
-        self._undated = Counter(dict(state.get("undated", ())))
+        self._begun_at = state["begun_at"]
+        self._undated = Counter(dict(state["undated"]))
         self.clock, self._last_gone = state["clock"], state["last_gone"]
         self._first_times = dict(state["first_times"])
         self.whole.restore(state["whole"], with_order)

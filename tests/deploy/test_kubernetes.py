@@ -61,7 +61,7 @@ def test_the_pods_command_passes_its_probes_and_its_scrape(broker, tmp_path):
         folder.mkdir(parents=True)
     ((name, text),) = MANIFESTS["ConfigMap"]["data"].items()
     config, endpoint = yaml.safe_load(text), MANIFESTS["ServiceMonitor"]["spec"]["endpoints"][0]
-    local = {"kafka": broker.address, "topic": broker.topic(), "kafka_option": broker.options}
+    local = {"kafka": broker.address, "topic": broker.topic(), "kafka_option": {}}
     config["streams"][0] |= local
     (mounts["config"] / name).write_text(yaml.safe_dump(config))
     (mounts["secrets"] / endpoint["authorization"]["credentials"]["key"]).write_text("t0ken")

@@ -1,15 +1,20 @@
 """Records that vanish, and offsets that come to mean other records, on one broker."""
 
 import signal
+import struct
 import time
 import uuid
+from pathlib import Path
 
 import pytest
+from confluent_kafka import TopicCollection
 
-from stream.sources.kafka.source import KafkaSource
-from tests.rig.columns import stream
+from stream.state import format as checkpoint
 from tests.rig.live import reaches, stalled, status, users, whole
 from tests.rig.service import until
+from tests.rig.topics import done
+
+SAMPLES = Path(__file__).parents[1] / "stream/state/samples"
 
 
 def stop(service):
@@ -106,23 +111,30 @@ def test_a_topic_of_a_pattern_may_come_and_go(broker, run):
     assert (status(service)["gaps"], status(service)["problem"]) == (0, None)
 
 
-@pytest.mark.parametrize("same_topic", [True, False])
-def test_a_position_of_checkpoint_version_1_has_no_epoch_and_still_resumes(broker, same_topic):
-    """It lies in the middle of a batch, and the second partition was added after it."""
-    topic = broker.topic(2)
-    broker.produce(topic, [{"value": v, "partition": int(v == "d")} for v in "abcd"])
-    config = stream(file=None, kafka=broker.address, topic=topic)
-    source, values, gaps = KafkaSource(config), [], []
-    until(lambda: source.read(0.1) is None and source.status.caught_up)
-    topic_id = source.position()["positions"][0][-1] if same_topic else str(uuid.uuid4())
-    source.close()
+@pytest.mark.parametrize(("same_topic", "read", "gaps"), [(True, 103, 3), (False, 106, 4)])
+def test_a_checkpoint_of_version_1_has_no_epoch_and_goes_on(
+    broker, run, tmp_path, same_topic, read, gaps
+):
+    """Release 0.1.0 saved the sample after 100 records. Here it is moved to the test's topic.
 
-    source = KafkaSource(config)
-    source.resume({"partitions": [[topic, 0, 5, topic_id, 2, same_topic]], "gaps": 3})
-    while not source.status.caught_up:
-        if chunk := source.read(0.1):
-            values += chunk.records.strings()
-            gaps += chunk.gaps
-    source.close()
-    expected = ("cd", [5], 3) if same_topic else ("abcd", [5], 4)
-    assert ("".join(sorted(values)), gaps, source.status.gaps) == expected
+    Its offset then lies in the middle of a batch, and the second partition is new to it.
+    """
+    topic = broker.topic(2)
+    records = [*users("abcde", partition=0), *users("f", partition=1)]
+    broker.produce(topic, records, **{"linger.ms": 500})
+    (described,) = done(broker.admin.describe_topics(TopicCollection([topic])))
+    halves = (
+        described.topic_id.get_most_significant_bits(),
+        described.topic_id.get_least_significant_bits(),
+    )
+    state = checkpoint.read((SAMPLES / "version-1-kafka.state").read_bytes())
+    state["identity"] |= {"kafka": [broker.address], "topic": [topic]}
+    (row,) = state["source"]["partitions"]
+    row[0], row[4], state["source"]["gaps"] = topic, 3, 3
+    if same_topic:
+        row[3] = str(uuid.UUID(bytes=struct.pack(">qq", *halves)))
+    with (tmp_path / "default.state").open("wb") as file:
+        checkpoint.write(state, file, version=1)
+    service = run(*broker.flags(topic), "--window=36500d", "--state-dir", tmp_path)
+    reaches(read, service)
+    assert (service.metric("users_seen"), status(service)["gaps"]) == ([read], gaps)

@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from kafka import TopicPartition
@@ -132,14 +131,7 @@ class KafkaSource:
         return {"positions": rows, "gaps": self.losses}
 
     def resume(self, position: State) -> None:
-        if "partitions" in position:  # checkpoint version 1, which has no leader epochs
-            old = position["partitions"]
-            rows: list[Any] = [
-                [*place, offset, -1, topic_id] for *place, topic_id, offset, _ in old
-            ]
-            self._gaps = [index for _, _, index, *_, follows_gap in old if follows_gap]
-        else:
-            rows = position["positions"]
+        rows = position["positions"]
         self.losses = position["gaps"]
         self.partitions.resume(
             [Partition.at(TopicPartition(t, p), i, Position(*rest)) for t, p, i, *rest in rows]

@@ -43,7 +43,7 @@ def test_a_worked_config(worked, expected, broker, tmp_path):
         if "@header" in text:
             events = [{"value": b"\xff", "headers": json.loads(each)} for each in events]
         broker.produce(topic[0] if topic else "shop.public.orders", events)
-        here = {"kafka": broker.address, "kafka_option": broker.options, "topic": topic}
+        here = {"kafka": broker.address, "kafka_option": {}, "topic": topic}
         config = replace(config, from_beginning=True, **here)
     with closing(open_source(config)) as source:
         decoder, outcomes = Decoder(config, source.format), 0

@@ -114,6 +114,7 @@ def test_a_scrape_comes_near_the_ceiling_and_never_passes_it(crowdgauge, broker,
         families = text_string_to_metric_families(service.get("/metrics")[1])
         series = sum(len(family.samples) for family in families)
         first, *groups = (len(r["symbols"]["counts"]) for r in service.reports())
-    assert 0.7 * ceiling < series <= ceiling  # a healthy stream has no series for stalls
+    stalls = 2  # a series for each partition, which a healthy stream does not have
+    assert 0.75 * (ceiling - stalls) < series <= ceiling - stalls
     assert (first, groups[0]) == (whole + 1, each + 1)
     assert ("limited by memory" in out) == ("memory" in flags)
