@@ -186,7 +186,7 @@ class Pipeline:
             self.windows, state["windows"], self.config, self.decoder.roles, self.windows[0].budget
         )
         self.share_out(self._budget)
-        self._gaps = dict.fromkeys(state["gaps"], state["gaps_noticed_at"])
+        self._gaps = dict.fromkeys(state["gaps"], int(state["gaps_noticed_at"]))
         self._gaps_closed_at = state["complete_from"]
 
     def _count(

@@ -1,5 +1,6 @@
 """Records that vanish, and offsets that come to mean other records, on one broker."""
 
+import json
 import signal
 import struct
 import time
@@ -120,7 +121,10 @@ def test_a_checkpoint_of_version_1_has_no_epoch_and_goes_on(
     Its offset then lies in the middle of a batch, and the second partition is new to it.
     """
     topic = broker.topic(2)
-    records = [*users("abcde", partition=0), *users("f", partition=1)]
+    records = [
+        {"value": json.dumps({"u": user, "t": 1_600_000_001}), "partition": int(user == "f")}
+        for user in "abcdef"
+    ]
     broker.produce(topic, records, **{"linger.ms": 500})
     (described,) = done(broker.admin.describe_topics(TopicCollection([topic])))
     halves = (
@@ -135,6 +139,6 @@ def test_a_checkpoint_of_version_1_has_no_epoch_and_goes_on(
         row[3] = str(uuid.UUID(bytes=struct.pack(">qq", *halves)))
     with (tmp_path / "default.state").open("wb") as file:
         checkpoint.write(state, file, version=1)
-    service = run(*broker.flags(topic), "--window=36500d", "--state-dir", tmp_path)
+    service = run(*broker.flags(topic), "--time=t", "--grace=1d", "--state-dir", tmp_path)
     reaches(read, service)
     assert (service.metric("users_seen"), status(service)["gaps"]) == ([read], gaps)
