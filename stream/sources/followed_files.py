@@ -13,11 +13,11 @@ from stream.decode.batch import Chunk
 from stream.errors import UserError
 from stream.sources.file_format import format_by_content, format_by_name, format_of
 from stream.sources.file_ledger import FileLedger
-from stream.sources.file_names import Match, absolute, is_pattern, matches
+from stream.sources.file_names import Match, is_pattern, matches
 from stream.sources.file_reader import FileReader
 from stream.sources.followed_file import FollowedFile, first_position
 from stream.sources.piped_input import PipedInput, is_piped
-from stream.sources.rotation import find, generations
+from stream.sources.rotation import generations
 from stream.sources.source import Status
 from stream.state.format import State
 
@@ -96,9 +96,6 @@ class FollowedFiles:
         }
 
     def resume(self, position: State) -> None:
-        if "files" not in position:  # version 1 followed one path, and did not name it
-            only = {_path_of(position, self._config.files): position | {"partition": 0}}
-            position = {"files": only, "left": [], "gaps": position["gaps"]}
         self._past_gaps, self._last = position["gaps"], None
         self._ledger = FileLedger(self._ledger.left.maxlen or 0)
         self._ledger.left.extend(position["left"])
@@ -187,15 +184,6 @@ def likely_format(config: Stream) -> str:
     _check_formats(config)
     paths = [each.path for each in matches(config.files)]
     return config.format or _commonest_format(paths) or format_of([*paths, *config.files][0])
-
-
-def _path_of(position: State, settings: Sequence[str]) -> str:
-    """Return the path whose file or rotations a position is in, or else the first."""
-    for match in matches(settings):
-        if found := find(generations(Path(match.path)), "text", position):
-            found[1].close()
-            return match.path
-    return absolute(settings[0])
 
 
 def _format_of_followed(path: str) -> str | None:

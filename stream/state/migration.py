@@ -16,6 +16,8 @@ def migrated(state: State, version: int) -> State:
         _upgrade_windows(state["pipeline"]["windows"], state["identity"])
         if "partitions" in state.get("source", ()):
             _upgrade_positions(state["source"], state["pipeline"])
+        elif "source" in state:
+            state["source"] = _upgraded_file_position(state["source"], state["identity"]["file"])
     return state
 
 
@@ -57,3 +59,8 @@ def _upgrade_positions(source: State, pipeline: State) -> None:
     for topic, partition, index, topic_id, offset, follows_gap in source.pop("partitions"):
         source["positions"].append([topic, partition, index, offset, -1, topic_id])
         pipeline["gaps"] += [index] * follows_gap
+
+
+def _upgraded_file_position(position: State, path: str) -> State:
+    """Version 1 followed one file, and named it only in the identity."""
+    return {"files": {path: position | {"partition": 0}}, "left": [], "gaps": position["gaps"]}
