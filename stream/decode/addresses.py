@@ -83,7 +83,7 @@ def _bare_address(data: Bytes, start: int, end: int) -> tuple[int, int, Address]
                 address = _appended(address, 0)
             before_gap, address, gap = address, _ZERO, groups
             i = last = last + 2
-        dotted, after = _dotted(data, i, end)
+        dotted, after = read_dotted(data, i, end)
         if after >= 0:
             if i == start:
                 return start, after, (np.uint64(0), np.uint64(0xFFFF << 32 | dotted))
@@ -105,7 +105,7 @@ def _bare_address(data: Bytes, start: int, end: int) -> tuple[int, int, Address]
 
 
 @loop
-def _dotted(data: Bytes, i: int, end: int) -> tuple[int, int]:
+def read_dotted(data: Bytes, i: int, end: int) -> tuple[int, int]:
     """Read a.b.c.d at i. Return its 32 bits and where it ends, which is -1 if it is not there."""
     bits = 0
     for part in range(4):

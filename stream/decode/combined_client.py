@@ -8,7 +8,7 @@ ident is nearly always a dash. A forwarded chain may stand beside the peer, or f
 import numpy as np
 
 from estimators.compiled import loop
-from stream.decode.addresses import COLON, OPEN_BRACKET, read_address
+from stream.decode.addresses import COLON, OPEN_BRACKET, read_address, read_dotted
 from stream.decode.json_strings import BACKSLASH, QUOTE
 from stream.decode.outcomes import Outcome
 from stream.decode.proxies import Hop, Networks, client_in
@@ -23,6 +23,7 @@ _SYSLOG_HEADER_WORDS = 6  # RFC 5424: the version, time, host, program, process 
 _LOCAL_PEERS = np.frombuffer(b"- unix: localhost", np.uint8)
 _CHAIN_KEYS = np.frombuffer(b"xff fwd for forwarded XFF For", np.uint8)
 _MALFORMED = int(Outcome.MALFORMED)
+_SHORTEST_CHAIN = len(' "::1"')  # after the agent, where nginx writes "-" if there is none
 _SHORTEST_NAME = 8  # after a prefix and with no dot, lest it be a word of the prefix
 
 
@@ -37,13 +38,20 @@ def find_clients(data: Bytes, starts: Ints, ends: Ints, proxies: Networks, outco
         if outcomes[row]:
             continue
         line, time = starts[0, row], ends[0, row]
-        peer, peer_end, user = _find_peer(data, line, time)
+        peer, peer_end = line, _end_of_plain_peer(data, line, time)
+        plain, user = peer_end >= 0, peer_end + len(" - ")
+        if not plain:
+            peer, peer_end, user = _find_peer(data, line, time)
         if peer < 0:
             outcomes[row] = _MALFORMED
             continue
-        starts[0, row], ends[0, row] = _find_client(
-            data, line, (peer, peer_end), starts[1, row], ends[1, row], proxies
-        )
+        extras, end = starts[1, row], ends[1, row]
+        if plain and end - extras < _SHORTEST_CHAIN:
+            ends[0, row] = peer_end
+        else:
+            starts[0, row], ends[0, row] = _find_client(
+                data, line, (peer, peer_end), extras, end, proxies
+            )
         starts[1, row], ends[1, row] = trim(data, min(user, time), time)
         for span in range(2):
             if _is_dash(data, starts[span, row], ends[span, row]):
@@ -56,6 +64,14 @@ def closing_quote(data: Bytes, i: int, end: int) -> int:
     while i < end and at(data, i) != QUOTE:
         i, seen = search(data, i + 2, end, _IN_QUOTES, seen)
     return i
+
+
+@loop
+def _end_of_plain_peer(data: Bytes, line: int, end: int) -> int:
+    """Most lines open with an IPv4 address and a dash. Return where that address ends, or -1."""
+    i = read_dotted(data, line, end)[1]
+    spaced = 0 <= i < end - 2 and at(data, i) == SPACE and at(data, i + 2) == SPACE
+    return i if spaced and at(data, i + 1) == _DASH else -1
 
 
 @loop
