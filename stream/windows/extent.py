@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stream.config.units import SECOND
 from stream.decode.text import Ints
@@ -20,6 +21,8 @@ _LEAST_PAUSE = 6 * SECOND  # a shorter one changes no verdict, and so is not rem
 # they lie this many times the length of all the rest away from it, and at least a month.
 _PLACEHOLDER_SHARE, _PLACEHOLDER_GAP, _MONTH = 0.01, 10, 30 * 86400 * SECOND
 _NEIGHBOUR = 2 * FEW  # records further on in the file, which is past any run of strays
+_FAR_NEIGHBOUR = 500  # and this is past any run that `timeline.py` would find contradicted
+_MISPLACED_SHARE = 0.05  # in a file with more records than this out of place, order tells nothing
 _FIRST, _LAST, _RECORDS = range(3)
 
 
@@ -37,7 +40,7 @@ class Extent:
 
     def __init__(self, leap: int) -> None:
         self._leap = leap
-        self._stretches: list[Ints] = []  # rows of first time, last time and number of records
+        self._stretches: list[Ints] = []  # rows of first time, last time, records, misplaced ones
         # Times that are far ahead of later records in their file, and far behind earlier ones.
         self._ahead: list[int] = []
         self._behind: list[int] = []
@@ -49,23 +52,26 @@ class Extent:
         """Note some records' times, in the order of their file."""
         if not len(times):
             return
-        steps = np.diff(times)
+        steps, misplaced = np.diff(times), times[:0]
         if steps.min(initial=0) < 0:
-            self._note_disorder(times)
+            misplaced = self._note_disorder(times)
             times = np.sort(times)
             steps = np.diff(times)
         starts = np.append(0, np.flatnonzero(steps > _LEAST_PAUSE) + 1)
         ends = np.append(starts[1:], len(times))
-        self._stretches.append(np.column_stack([times[starts], times[ends - 1], ends - starts]))
-        if len(self._stretches) > 2 and sum(map(len, self._stretches)) > 4 * len(
-            self._stretches[0]
-        ):
+        firsts, lasts = times[starts], times[ends - 1]
+        doubted = np.bincount(np.searchsorted(lasts, misplaced), minlength=len(starts))
+        self._stretches.append(np.column_stack([firsts, lasts, ends - starts, doubted]))
+        sizes = [len(each) for each in self._stretches]
+        if len(sizes) > 2 and sum(sizes) > 4 * sizes[0]:
             self._merge()
 
     def bounds(self, now: int, vouched: Bounds | None = None) -> Bounds:
         """Nothing is a stray within `vouched`, which other records of the same log cover."""
         stretches = _without_placeholders(self._merge(), now)
-        firsts, lasts, records = stretches.T
+        firsts, lasts, records, doubted = stretches.T
+        if doubted.sum() <= _MISPLACED_SHARE * records.sum():
+            records = records - doubted  # However many they are, they do not bear each other out.
         gaps, ranks = firsts[1:] - lasts[:-1], np.cumsum(records)
         few = few_among(int(ranks[-1]) - 1)
         low, high = np.searchsorted(ranks, [few + 1, ranks[-1] - few]).tolist()
@@ -89,24 +95,34 @@ class Extent:
             pause, low = max(pause, int(gaps[low - 1])), low - 1
         return Bounds(int(firsts[low]), int(lasts[high]), pause)
 
-    def _note_disorder(self, times: Ints) -> None:
-        earlier, later = times[:-_NEIGHBOUR], times[_NEIGHBOUR:]
-        back = earlier - later
+    def _note_disorder(self, times: Ints) -> Ints:
+        """Return the times that the file's order contradicts, and remember the first few."""
+        ahead, behind = self._out_of_order(times, _NEIGHBOUR)
         if len(self._ahead) <= FEW:
-            self._ahead += earlier[back > reach_after(0, self._leap)][: FEW + 1].tolist()
+            self._ahead += times[ahead][: FEW + 1].tolist()
         if len(self._behind) <= FEW:
-            self._behind += later[back > LEAST_GAP_BEFORE][: FEW + 1].tolist()
+            self._behind += times[behind][: FEW + 1].tolist()
+        far_ahead, far_behind = self._out_of_order(times, _FAR_NEIGHBOUR)
+        return times[ahead | behind | far_ahead | far_behind]
+
+    def _out_of_order(self, times: Ints, distance: int) -> NDArray[np.bool_]:
+        """Mark the records far ahead of the one `distance` later, and those far behind."""
+        marks, back = np.zeros((2, len(times)), np.bool_), times[:-distance] - times[distance:]
+        marks[0, :-distance] = back > reach_after(0, self._leap)
+        marks[1, distance:] = back > LEAST_GAP_BEFORE
+        return marks
 
     def _merge(self) -> Ints:
         """Join the stretches that touch, and return all of them in time order."""
         every = np.concatenate(self._stretches)
-        firsts, lasts, records = every[np.argsort(every[:, _FIRST], kind="stable")].T
+        firsts, lasts, records, doubted = every[np.argsort(every[:, _FIRST], kind="stable")].T
         reached = np.maximum.accumulate(lasts)
         starts = np.append(0, np.flatnonzero(firsts[1:] - reached[:-1] > _LEAST_PAUSE) + 1)
         columns = (
             firsts[starts],
             np.maximum.reduceat(lasts, starts),
             np.add.reduceat(records, starts),
+            np.add.reduceat(doubted, starts),
         )
         self._stretches = [np.column_stack(columns)]
         return self._stretches[0]

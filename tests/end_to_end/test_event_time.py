@@ -28,6 +28,7 @@ STRAYS = {
     "last-ahead": ([OLD + DAY], 20_000, "future"),
     "last-under-a-window-ahead": ([OLD + 2 * HOUR + 2700], 20_000, "future"),
     "months-ahead": ([OLD + 100 * DAY + i for i in range(60)], 9000, "future"),
+    "many-ahead": ([OLD + DAY + i for i in range(60)], 9000, "future"),
     "first-back": ([OLD - 20 * DAY], 0, "late"),
     "three-back": ([OLD - 20 * DAY] * 3, 9000, "late"),
 }
@@ -94,6 +95,20 @@ def test_strays_are_set_aside_alike_in_every_mode(analyze, service, name):
     assert count(hour) == count(live) == 10_000
     for report in (whole, month):
         assert report["activity"]["duration_seconds"] == pytest.approx(2 * HOUR, abs=1)
+
+
+def test_many_scattered_strays_do_not_bear_each_other_out(analyze):
+    times = list(TWO_HOURS)
+    for i in range(40):
+        times.insert(i * 487, OLD + (DAY if i % 2 else -2 * DAY) + i)
+    (report,) = analyze(events(times), *FLAGS, "--window=1h")
+    assert (count(report), report["records"]["rejected"]) == (10_000, {"future": 20, "late": 20})
+
+
+def test_files_that_were_joined_in_the_wrong_order_have_no_strays(analyze):
+    days = [at for day in range(30) for at in spread(600, OLD + day * DAY, 8 * HOUR)]
+    (report,) = analyze(events([*spread(50, OLD + 30 * DAY, HOUR), *days]), *FLAGS)
+    assert count(report) == 18_050
 
 
 def test_a_row_dated_now_does_not_make_old_data_late(service):
