@@ -12,6 +12,7 @@ from stream.windows.budget import Budget
 from stream.windows.pace import is_old, is_out_of_reach
 from stream.windows.ring import Ring
 from stream.windows.summary import Summary
+from stream.windows.timeline import TOLERANCE
 from stream.windows.window import Window
 
 _IF_LIVE = "If the log is live, check --timezone and the clocks."
@@ -37,6 +38,9 @@ class Freshness:
             each for each in snapshot.summaries if each.group is None and each.end is not None
         ]
         heard_at = snapshot.pace.heard_at if snapshot.pace else self._accepted_at
+        if self._accepted_at - heard_at < TOLERANCE:
+            # A replay that was written just now is shown for the grace, however slow our start was.
+            heard_at = max(heard_at, self._accepted_at)
         quiet = status.caught_up and not status.behind
         quiet = quiet and now >= heard_at + self._config.grace.micros
         over = {each.window for each in wholes if quiet and self._is_over(each, now)}

@@ -72,6 +72,7 @@ def service(folder):
     watched = FIELDS | {"heavy": "100/h"}
     add("replay", scraping, watched | {"grace": "1d"})
     add("idle", scraping, watched, modified=scraped[-1])
+    add("just-written", scraping, watched | {"grace": "2m"}, modified=now - 150)
     add("paused", scraping, watched | {"grace": "500ms"})
     since = events(spread(5000, now - 3 * DAY, 3 * DAY))
     add("filtered", scraping + since, watched | {"filter": "s=hit", "grace": "1d"})
@@ -109,6 +110,12 @@ def test_files_that_were_joined_in_the_wrong_order_have_no_strays(analyze):
     days = [at for day in range(30) for at in spread(600, OLD + day * DAY, 8 * HOUR)]
     (report,) = analyze(events([*spread(50, OLD + 30 * DAY, HOUR), *days]), *FLAGS)
     assert count(report) == 18_050
+
+
+def test_a_replay_s_grace_is_not_used_up_before_it_is_read(service):
+    until(lambda: service.notices("just-written"))
+    report = service.report("just-written", 3000)
+    assert (count(report) > 1400, report["old"]) == (True, True)
 
 
 def test_a_row_dated_now_does_not_make_old_data_late(service):
