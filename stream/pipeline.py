@@ -138,6 +138,11 @@ class Pipeline:
             for window in (*self.windows, *self._retired):
                 window.advance(clock)
 
+    def swap(self, old: Window, new: Window) -> None:
+        """Put a window that was counted elsewhere in the place of one with the same shape."""
+        with self._lock:
+            new.budget, self.windows[self.windows.index(old)] = old.budget, new
+
     def share_out(self, budget: Budget) -> None:
         self._budget, windows = budget, (*self.windows, *self._retired)
         for window in windows:

@@ -13,8 +13,9 @@ from stream.pipeline import Pipeline, Snapshot
 from stream.refit.refitter import Refitter
 from stream.refit.rejections import Rejections
 from stream.report import Notice
+from stream.service.refill import refill
 from stream.sources.read_ahead import ReadAhead
-from stream.sources.source import Resumable, Source, Status, log_change
+from stream.sources.source import Rereadable, Resumable, Source, Status, log_change
 from stream.state.folder import StateFolder
 from stream.state.format import State
 from stream.state.identity import Difference, difference, identity_of
@@ -36,6 +37,7 @@ class Ingest:
     def __init__(self, config: Stream, source: Source, budget: Budget | None = None) -> None:
         self.name, self.config = config.name, config
         self._source = ReadAhead(source) if isinstance(source, Resumable) else source
+        self._rereadable = source if isinstance(source, Rereadable) else None
         self._budget, self._resumable = budget, isinstance(source, Resumable)
         # Until content has settled the format, a stand-in gives the windows something to show.
         self._format = source.format
@@ -80,6 +82,8 @@ class Ingest:
     def run(self, on_change: Callable[[], None]) -> None:
         """Until `stop` is set."""
         self.beat = time.monotonic()
+        if self._rereadable:
+            refill(self.pipeline, self._rereadable, self._goes_on)
         while not self.stop.is_set():
             if self.step():
                 on_change()
@@ -139,6 +143,11 @@ class Ingest:
 
     def close(self) -> None:
         self._source.close()
+
+    def _goes_on(self) -> bool:
+        """Show that the loop is not stuck, and return False if it has been told to stop."""
+        self.beat = time.monotonic()
+        return not self.stop.is_set()
 
     def _identity(self, format_name: str) -> State:
         return identity_of(self.config, format_name) | {"cluster": self._source.status.cluster}

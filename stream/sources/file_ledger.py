@@ -3,6 +3,7 @@
 import os
 import time
 from collections import deque
+from pathlib import Path
 
 from stream.sources.file_reader import FileReader
 from stream.state.format import State
@@ -16,7 +17,13 @@ class FileLedger:
 
     def __init__(self, remembered: int) -> None:
         self.left: deque[State] = deque(maxlen=remembered)  # positions in files, newest first
+        self.apart: set[Path] = set()  # followed paths that only look like another's rotation
         self._reading: dict[int, FileReader] = {}  # by partition
+
+    def start_over(self, left: list[State]) -> None:
+        """Forget what is being read, and take up a checkpoint's files that were left."""
+        self._reading.clear()
+        self.left = deque(left, self.left.maxlen)
 
     def admit(self, partition: int, reader: FileReader, is_new: bool) -> bool:
         """Move a reader past what was read under another name. False if that still goes on.

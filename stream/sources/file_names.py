@@ -4,12 +4,15 @@ import glob
 import os
 import re
 import stat
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from stream.sources.rotation import origins, rotated_as
+
+# Shards and workers are numbered like this, as in events-2, while rotations are numbered events.2.
+_NUMBERED = re.compile(r"[^\d][_-]\d{1,5}$")
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,7 +21,7 @@ class Match:
 
     path: str  # absolute, or - for standard input
     modified: float  # infinite for one that is named outright, so that it always has a place
-    with_rotated: bool = False  # some of its rotated files were named or matched too
+    rotated: tuple[str, ...] = ()  # those of its rotated files that were named or matched too
 
 
 def is_pattern(path: str) -> bool:
@@ -30,10 +33,13 @@ def absolute(path: str) -> str:
     return path if path == "-" else str(Path(path).absolute())
 
 
-def matches(settings: Sequence[str], followed: Iterable[str] = ()) -> list[Match]:
+def matches(
+    settings: Sequence[str], followed: Iterable[str] = (), live: Collection[str] = ()
+) -> list[Match]:
     """Return those named outright, then those that globs match, the latest written first.
 
     A path that is already `followed` stays a Match for as long as its rotated files are matched.
+    One that is known to be `live` is no rotation, whatever its name.
     """
     found = {absolute(path): float("inf") for path in settings if not is_pattern(path)}
     for pattern in filter(is_pattern, settings):
@@ -51,8 +57,10 @@ def matches(settings: Sequence[str], followed: Iterable[str] = ()) -> list[Match
         real = Path(os.path.realpath(path))
         earlier = (owners.get(real.with_name(name)) for name in sorted(origins(real.name), key=len))
         origin = next((each for each in earlier if each and each != path), None)
+        if path in live or _NUMBERED.search(path):
+            origin = None
         owner = origin or owners.get(real, path)
         known = chosen.get(owner, Match(owner, modified))
-        rotated = known.with_rotated or origin is not None
+        rotated = (*known.rotated, path) if origin else known.rotated
         chosen[owner] = Match(owner, max(modified, known.modified), rotated)
     return sorted(chosen.values(), key=lambda each: -each.modified)

@@ -60,6 +60,7 @@ class FileReader:
         self.head = b""  # its first bytes, by which it is known under another name
         self._head_size = _HEAD_BYTES if format_name == "csv" else _KNOWN_BY  # for the header
         self._backlog_end = 0  # the offset up to which lines were there before we came
+        self._end = sys.maxsize  # the offset at which the file is taken to end
         self._chunk_start = 0  # the offset of the last Chunk
         self._opens_file = True
         self._skipping = False  # the rest of a record that was too long
@@ -75,7 +76,7 @@ class FileReader:
             unread = self._backlog_end - self.offset - len(self._pending)
             if 0 < unread < CHUNK_BYTES:  # the backlog's end, which ends the Chunk too
                 self._fill(unread, timeout)
-                self._drained = self.raw.tell() >= os.fstat(self.raw.fileno()).st_size
+                self._drained |= self.raw.tell() >= os.fstat(self.raw.fileno()).st_size
             else:
                 self._fill(CHUNK_BYTES, timeout)
         backlog = self.offset + len(self._pending) <= self._backlog_end
@@ -109,6 +110,10 @@ class FileReader:
     def mark_backlog(self) -> None:
         """Hand over what the file held when it was opened as a backlog, in Chunks of its own."""
         self._backlog_end = sys.maxsize if self.gzipped else self.opened.st_size
+
+    def end_at(self, offset: int) -> None:
+        """Read nothing past this offset, which must be the end of a record."""
+        self._end = offset
 
     def under_header(self, chunk: Chunk) -> Chunk:
         """Return the last Chunk with a CSV file's top before it, as lines that do not count."""
@@ -206,9 +211,10 @@ class FileReader:
         The buffer is a new one, since the last Chunk still points into the old one.
         """
         kept = len(self._pending)
+        wanted = min(wanted, self._end - self.offset - kept)
         buffer = np.empty(kept + wanted, np.uint8).data
         buffer[:kept] = self._pending
-        size, self._drained = kept, False
+        size, self._drained = kept, not wanted
         try:
             while size < len(buffer) and not self._drained:
                 wait = timeout if size == kept else 0.002

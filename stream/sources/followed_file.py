@@ -3,6 +3,7 @@
 import logging
 import os
 import time
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,13 +23,13 @@ _MISSING_SECONDS = 5.0
 _FRESH_SECONDS = 10.0
 
 
-def first_position(path: Path, reach: int | None) -> State:
+def first_position(path: Path, reach: int | None, apart: Collection[Path]) -> State:
     """Return where a path starts that has not been read before.
 
     That is its oldest rotated file with a line from the last `reach` microseconds of its writing.
     With no `reach`, it is the file that has the name now.
     """
-    newest = max((each.modified for each in rotation.generations(path)), default=0)
+    newest = max((each.modified for each in rotation.generations(path, apart)), default=0)
     return _unread(newest if reach is None else min(newest, time.time_ns()) - 1000 * reach)
 
 
@@ -123,7 +124,7 @@ class FollowedFile:
 
     def _move_on(self, reader: FileReader, status: os.stat_result) -> tuple[Chunk | None, bool]:
         """Go to the next file that has something in it. Also returns whether there is none yet."""
-        files = rotation.generations(self._path)
+        files = self._generations()
         ours = next((each for each in files if each.inode == status.st_ino), None)
         if not ours and (found := rotation.find(files, self._format, reader.position())):
             ours = found[0]
@@ -145,8 +146,9 @@ class FollowedFile:
     def _go_to(self, position: State, lost: bool) -> None:
         """Go on from there, or else with the first later file. Only then is anything `lost`."""
         while True:
-            files = rotation.generations(self._path)
-            found = rotation.find(files, self._format, position)
+            files = self._generations()
+            # It may have been given a name that is followed apart.
+            found = rotation.find(rotation.generations(self._path), self._format, position)
             later = _since(files, position["modified"])
             reader = found[1] if found else self._opened(later[0]) if later else None
             if self._is_settled(files, reader):
@@ -157,6 +159,9 @@ class FollowedFile:
             if lost:
                 self._note_gap(f"the rest of what {self._path} held is gone")
         self._switch(reader)
+
+    def _generations(self) -> list[rotation.Generation]:
+        return rotation.generations(self._path, self._ledger.apart)
 
     def _opened(self, file: rotation.Generation) -> FileReader | None:
         """Return None if it cannot be opened now, or is being read under another name."""
@@ -174,7 +179,7 @@ class FollowedFile:
 
     def _is_settled(self, files: list[rotation.Generation], chosen: FileReader | None) -> bool:
         """Whether `files` still hold. After a rotation the choice may be wrong, and is closed."""
-        settled = files == rotation.generations(self._path)
+        settled = files == self._generations()
         if chosen and not settled:
             chosen.close()
         return settled

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import count
 from pathlib import Path
 
@@ -13,11 +13,13 @@ from stream.decode.batch import Chunk
 from stream.errors import UserError
 from stream.sources.file_format import format_by_content, format_by_name, format_of
 from stream.sources.file_ledger import FileLedger
-from stream.sources.file_names import Match, is_pattern, matches
+from stream.sources.file_names import Match, absolute, is_pattern, matches
+from stream.sources.file_past import read_up_to
 from stream.sources.file_reader import FileReader
 from stream.sources.followed_file import FollowedFile, first_position
+from stream.sources.live_files import LiveFiles
 from stream.sources.piped_input import PipedInput, is_piped
-from stream.sources.rotation import generations
+from stream.sources.rotation import generations, origins
 from stream.sources.source import Status
 from stream.state.format import State
 
@@ -27,11 +29,12 @@ MAX_FILES = 500  # each is held open, and a process may usually have 1,024 open 
 _LOOK_SECONDS = 0.5  # between two looks for new files
 _LOOK_SHARE = 0.05  # of our time at most, where globs match very many
 _BRIEF_SECONDS = 0.02  # the wait in the middle of a rotation
+_NAMED_FILES = 5  # in the status, of those that cannot be read
 _VOTERS = 20  # the files whose formats decide the stream's
 
 
 class FollowedFiles:
-    """It is a Resumable source. Without `from_rotated`, a first start reads no rotated file."""
+    """It is Resumable and Rereadable. Without `from_rotated`, a first start reads no rotation."""
 
     def __init__(self, config: Stream, from_rotated: bool = True) -> None:
         self._config, self._from_rotated = config, from_rotated
@@ -39,12 +42,14 @@ class FollowedFiles:
         _check_paths(config)
         _check_formats(config)
         self.format: str | None = config.format
+        self._named = set(map(absolute, config.files))
         # One path cannot meet a file twice, so it need not carry any in its checkpoints.
         alone = len(config.files) == 1 and not is_pattern(config.files[0])
         self._ledger = FileLedger(0 if alone else MAX_FILES)
         self._files: dict[str, FollowedFile | PipedInput] = {}
         self._turns: deque[str] = deque()
         self._wanted: dict[str, Match] = {}
+        self._live = LiveFiles(path for each in matches(config.files) for path in each.rotated)
         self._leaves_out = False  # a file past the limit has lines that a window needs
         self._past_gaps = 0  # of the paths that are no longer followed, and of earlier runs
         self._last: int | None = 0  # the partition of the last Chunk
@@ -55,8 +60,14 @@ class FollowedFiles:
     @property
     def status(self) -> Status:
         files = self._files.values()
-        problems = [each.problem for each in files if each.problem]
-        problem = problems[0] if files and len(problems) == len(files) else None
+        problems = {path: each.problem for path, each in self._files.items() if each.problem}
+        problem = next(iter(problems.values())) if files and len(problems) == len(files) else None
+        # A file that a glob once matched is soon forgotten, and its going is no trouble.
+        unread = {
+            path: cause
+            for path, cause in problems.items()
+            if path in self._named or Path(path).exists()
+        }
         if not files and not any(map(Path.exists, map(Path, self._wanted))):
             problem = f"no file matches {' or '.join(self._config.files)} yet"
         behind = tuple(each.partition for each in files if not each.caught_up)
@@ -65,7 +76,8 @@ class FollowedFiles:
             caught_up=not (behind or problem),
             gaps=self._gaps,
             behind=behind,
-            partial=self._leaves_out,
+            unread=tuple(unread.values())[:_NAMED_FILES],
+            partial=self._leaves_out or any(map(self._is_needed, unread)),
             ended=bool(files) and all(each.ended for each in files),
         )
 
@@ -97,18 +109,26 @@ class FollowedFiles:
 
     def resume(self, position: State) -> None:
         self._past_gaps, self._last = position["gaps"], None
-        self._ledger = FileLedger(self._ledger.left.maxlen or 0)
-        self._ledger.left.extend(position["left"])
+        self._ledger.start_over(position["left"])
         pipes = [each for each in self._files.values() if isinstance(each, PipedInput)]
         for path in [path for path, file in self._files.items() if file not in pipes]:
             self._drop(path)
-        for path, saved in position["files"].items():
+        # A log claims its file, which may have been renamed, before any path of the new name can.
+        for path, saved in sorted(position["files"].items(), key=lambda each: len(each[0])):
             if "head" in saved and path not in self._files:
                 self.format = self.format or format_of(path)
                 self._follow(path, saved, watched=False)
         for pipe in pipes:
             pipe.resume(self._free_partition(besides=pipe))
         self._look(watched=False)
+
+    def reread(self, reach: int) -> Iterator[Chunk]:
+        assert self.format
+        for path, file in self._files.items():
+            if isinstance(file, FollowedFile):
+                yield from read_up_to(
+                    file.position(), Path(path), self.format, reach, self._ledger.apart
+                )
 
     def close(self) -> None:
         for file in self._files.values():
@@ -121,8 +141,10 @@ class FollowedFiles:
     def _look(self, watched: bool) -> None:
         """Settle the format if need be, let go of paths that match no more, and add new ones."""
         began = time.monotonic()
-        found = matches(self._config.files, self._files)
+        found = matches(self._config.files, self._files, self._live.look())
         self._wanted = {each.path: each for each in found[:MAX_FILES]}
+        alike = (path for path in map(Path, self._wanted) if origins(path.name))
+        self._ledger.apart = {path.parent.resolve() / path.name for path in alike}
         self.format = self.format or _commonest_format(list(self._wanted))
         for path, file in list(self._files.items()):
             if path not in self._wanted and file.is_at_rest:
@@ -133,10 +155,18 @@ class FollowedFiles:
         for match in self._wanted.values():
             if self.format and match.path not in self._files and len(self._files) < MAX_FILES:
                 self._begin(match, self.format, watched)
-        needed_from = time.time() - self._reach / SECOND
-        self._leaves_out = any(each.modified > needed_from for each in found[MAX_FILES:])
+        self._leaves_out = any(
+            self._is_needed(each.path) for each in found[MAX_FILES : MAX_FILES + 1]
+        )
         self._warn(len(found) > MAX_FILES)
         self._look_at = began + max(_LOOK_SECONDS, (time.monotonic() - began) / _LOOK_SHARE)
+
+    def _is_needed(self, path: str) -> bool:
+        """Whether a file was written so lately that a window may want its lines."""
+        try:
+            return Path(path).stat().st_mtime > time.time() - self._reach / SECOND
+        except OSError:
+            return False
 
     def _begin(self, match: Match, format_name: str, watched: bool) -> None:
         partition = self._free_partition()
@@ -145,8 +175,10 @@ class FollowedFiles:
             self._turns.append(match.path)
             return
         placed = "time" in self._config.roles(format_name)
-        reach = self._reach if self._from_rotated and (placed or match.with_rotated) else None
-        start = first_position(Path(match.path), reach) | {"partition": partition}
+        reach = self._reach if self._from_rotated and (placed or match.rotated) else None
+        start = first_position(Path(match.path), reach, self._ledger.apart) | {
+            "partition": partition
+        }
         self._follow(match.path, start, watched)
 
     def _free_partition(self, besides: PipedInput | None = None) -> int:
@@ -164,8 +196,7 @@ class FollowedFiles:
 
     def _warn(self, too_many: bool) -> None:
         """Log, once, each thing that is not being read and that the status does not name."""
-        notes = {each.problem for each in self._files.values() if each.problem}
-        notes = set() if self.status.problem else notes
+        notes = set()
         if too_many:
             notes.add(f"over {MAX_FILES} files match, and only the latest written are followed")
         for path in () if self.format else self._wanted:

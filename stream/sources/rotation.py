@@ -3,6 +3,7 @@
 import os
 import re
 import stat
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -59,17 +60,22 @@ def rotated_as(path: Path) -> set[Path]:
     return {own, target, *undated}
 
 
-def generations(path: Path) -> list[Generation]:
-    """Oldest first: app.log.2.gz, app.log.1, app.log-20240101, app-2024-01-01.log, app.log."""
+def generations(path: Path, apart: Collection[Path] = ()) -> list[Generation]:
+    """Oldest first: app.log.2.gz, app.log.1, app.log-20240101, app-2024-01-01.log, app.log.
+
+    The paths that are `apart` are logs of their own, so they and their rotations are left out.
+    """
     current = _listed(path, None)
     rotated: dict[int, Generation] = {}
     for origin in rotated_as(path):
         with suppress(OSError):
             names = {each.name for each in origin.parent.iterdir()}
+            others = {each.name for each in apart if each.parent == origin.parent}
+            others = {name for name in others if origin.name in origins(name)}
             for name in names:
                 stamp = origins(name).get(origin.name)
                 being_zipped = name.endswith(".gz") and name.removesuffix(".gz") in names
-                if stamp is not None and not being_zipped:
+                if stamp is not None and not being_zipped and not others & {name, *origins(name)}:
                     rotated |= _listed(origin.with_name(name), stamp)
     files = [_as_written(each, [*rotated.values()]) for each in rotated.values()]
     files.sort(key=lambda each: (each.modified, each.place_by_name))  # clocks tick coarsely

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Protocol, runtime_checkable
 
@@ -35,9 +35,10 @@ class Status:
     gaps: int = 0  # times that records were gone before they could be read
     behind: tuple[int, ...] = ()  # partitions, as Chunks number them, that time must wait for
     stalls: tuple[Stall, ...] = ()
-    partial: bool = False  # a stalled partition's records are missing from the windows
+    partial: bool = False  # the windows lack records of a partition or file that is not being read
     ended: bool = False  # no record will ever come again
     cluster: str | None = None  # Kafka's id for it, which outlasts a change of brokers
+    unread: tuple[str, ...] = ()  # why some of its files cannot be read, while others can
 
     @property
     def connected(self) -> bool:
@@ -48,7 +49,7 @@ class Status:
         """One sentence on what cannot be read, whether that is all of the source or a part."""
         if self.ended:
             return "the input has ended"
-        return self.problem or describe_stalls(self.stalls) or None
+        return self.problem or describe_stalls(self.stalls) or "; ".join(self.unread) or None
 
 
 def log_change(stream: str, before: Status, after: Status) -> None:
@@ -101,3 +102,12 @@ class Resumable(Source, Protocol):
 
     def resume(self, position: State) -> None:
         """Before the first read. What is gone by now is reported as a gap."""
+
+
+@runtime_checkable
+class Rereadable(Source, Protocol):
+    def reread(self, reach: int) -> Iterator[Chunk]:
+        """Yield again the records before the position, from at least `reach` microseconds back.
+
+        Those that are gone are left out. It does not move the position, and may raise UserError.
+        """

@@ -103,7 +103,7 @@ class Extent:
         if len(self._behind) <= FEW:
             self._behind += times[behind][: FEW + 1].tolist()
         far_ahead, far_behind = self._out_of_order(times, _FAR_NEIGHBOUR)
-        return times[ahead | behind | far_ahead | far_behind]
+        return np.compress(ahead | behind | far_ahead | far_behind, times)
 
     def _out_of_order(self, times: Ints, distance: int) -> NDArray[np.bool_]:
         """Mark the records far ahead of the one `distance` later, and those far behind."""

@@ -76,6 +76,11 @@ class Window:
         """Whether it holds events whose times are not known, so that it can give no rates."""
         return self._undated.total() > _HARMLESS_UNDATED * self.whole.events.total()
 
+    @property
+    def joined_late(self) -> bool:
+        """Whether it lacks events because it was added to the stream less than its length ago."""
+        return self._begun_at > max(self.ring.start_of(self.oldest), NEVER)
+
     def begin_at(self, clock: int) -> None:
         """Join a stream that has come this far, without the events that it has had."""
         self._begun_at = clock
@@ -175,7 +180,7 @@ class Window:
     def _start(self) -> int:
         """A stream that was silent for the whole window before this one has only just begun."""
         opens = self.ring.start_of(self.oldest)
-        if self._begun_at > opens:
+        if self.joined_late:
             return min([self._begun_at, *self._first_times.values()])
         running = self._last_gone >= self.oldest - self.ring.panes
         return opens if running else min(self._first_times.values(), default=opens)
@@ -183,7 +188,7 @@ class Window:
     def _summarize(self, span: Span, complete_from: int) -> Iterator[tuple[Group, Summary]]:
         self._route()
         since, until = (self._start(), self.clock) if self.clock > NEVER else (None, None)
-        missed = max(complete_from, self._begun_at) > self.ring.start_of(self.oldest)
+        missed = self.joined_late or complete_from > self.ring.start_of(self.oldest)
         for name, group in [(None, self.whole), *sorted(self._groups.shown.items())]:
             partial = missed or name in self._groups.named_in
             events, activity, symbols = group.summarize(span)

@@ -42,7 +42,10 @@ def check_changed(service):
 
     assert report("added")["activity"]["events"] == total
     new = report("added", "1h")
-    assert (new["activity"]["events"], new["partial"]) == (LATER - 1, True)
+    assert (new["activity"]["events"], new["partial"]) == (
+        LATER,
+        True,
+    )  # with the one still in the log
     assert report("symbols")["symbols"]["counts"] == {"a": 2640, "b": 1980, "other": 1980}
     groups = {name: sum(each[1].values()) for name, each in counts(service, "groups").items()}
     assert groups == {None: total, "w": total / 2, "other": total / 2}
@@ -87,6 +90,26 @@ def test_a_change_keeps_what_means_the_same_and_undoing_it_finds_the_rest(tmp_pa
             assert counts(service, name, STORED + LATER) == unbroken, name
     finally:
         service.kill()
+
+
+def test_a_new_window_is_filled_from_the_log_and_counts_no_line_twice(tmp_path):
+    start = 1_699_999_200
+    past, since = spread(3000, start, 3 * 3600), spread(70, start + 3 * 3600 - 1, 1)
+    settings = {"user": "u", "symbol": "s", "time": "t", "grace": "1d", "window": ["1d"]}
+    wider = settings | {"window": ["1d", "2h", "5m"]}
+    append(tmp_path / "a.jsonl.1", events(past[:2000]))
+    append(tmp_path / "a.jsonl", events(past[2000:]))
+    with Streams(tmp_path, {"a": settings}, "--state-dir=state") as service:
+        service.report("a", 3000)
+        service.stop()
+    append(tmp_path / "a.jsonl", events(since))
+    both = {"a": wider, "afresh": wider | {"file": "a.jsonl"}}
+    with Streams(tmp_path, both, "--state-dir=state") as service:
+        for window, count in (("1d", 3070), ("2h", 2070), ("5m", 153)):
+            filled, afresh = (service.report(name, 3070, window) for name in both)
+            assert (filled["activity"]["events"], filled["partial"]) == (count, window == "1d")
+            assert filled["activity"]["profile"] == afresh["activity"]["profile"]
+            assert filled["symbols"]["msbe"]["aa"] == pytest.approx(afresh["symbols"]["msbe"]["aa"])
 
 
 def test_nothing_that_was_set_aside_is_overwritten(tmp_path):

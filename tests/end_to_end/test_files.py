@@ -66,6 +66,10 @@ def streams(tmp_path_factory):
     write(folder / "access/access.log", "")
     write(folder / "start/app.log", START_UP)
     write(folder / "utf16/a.jsonl", "")
+    write(folder / "mixed/a.jsonl", lines("ann", 1, 70 * 60) + lines("ann", 100))
+    write(folder / "mixed/b.jsonl", "")
+    for name in ("events", "events-2", "events.3"):
+        write(folder / "shards" / name, lines(name), 5)
     for name in ("timed", "timeless"):
         write(folder / name / "a.jsonl.3.gz", lines("too old", 1, 3 * HOUR), 3 * HOUR)
         write(folder / name / "a.jsonl.2.gz", lines("two", 20, 1800), 1800)
@@ -79,6 +83,8 @@ def streams(tmp_path_factory):
         "empty": "empty/app.log",
         "start": "start/app.log",
         "utf16": "utf16/a.jsonl",
+        "mixed": "mixed/*.jsonl",
+        "shards": "shards/events*",
         "timed": "timed/a.jsonl",
         "timeless": "timeless/a.jsonl",
     }
@@ -150,6 +156,33 @@ def test_a_file_that_is_not_text_is_named_and_stops_nothing(streams):
     assert "is UTF-16" in until(lambda: streams.status("utf16")["problem"])
     path.write_text(lines("ann"))
     assert streams.users("utf16", 1) == {"ann": 1}
+
+
+def test_one_unreadable_file_among_several_is_named_and_makes_the_window_partial(streams):
+    def is_partial():
+        return next(r["partial"] for r in streams.service.reports() if r["stream"] == "mixed")
+
+    path = streams.folder / "mixed/b.jsonl"
+    assert (streams.users("mixed", 101), is_partial()) == ({"ann": 100}, False)
+    path.write_text(lines("bob"), "utf-16")
+    assert "b.jsonl is UTF-16" in until(lambda: streams.status("mixed")["problem"], 10)
+    assert until(is_partial, 10)
+    assert streams.status("mixed")["connected"]
+    path.write_text(lines("bob"))
+    assert streams.users("mixed", 102) == {"ann": 100, "bob": 1}
+    assert until(lambda: not is_partial(), 10)
+
+
+def test_live_files_that_are_named_like_rotations_are_each_followed(streams):
+    folder, names = streams.folder / "shards", ("events", "events-2", "events.3")
+    assert streams.users("shards", 3) == dict.fromkeys(names, 1)
+    for name in names:
+        write(folder / name, lines(name), 2)
+    assert streams.users("shards", 6) == dict.fromkeys(names, 2)
+    for name in names:
+        (folder / name).rename(folder / f"{name}.1")
+        write(folder / name, lines(name))
+    assert streams.users("shards", 9) == dict.fromkeys(names, 3)
 
 
 def test_a_first_start_fills_the_window_from_the_rotated_files_that_it_needs(streams):

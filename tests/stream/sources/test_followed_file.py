@@ -2,12 +2,15 @@ import gzip
 import os
 import shutil
 import time
+from pathlib import Path
 
 import pytest
 from msgspec import msgpack
 
 from stream.sources import followed_file, followed_files
 from stream.sources.followed_files import FollowedFiles
+from stream.state import format as checkpoint
+from stream.state.migration import migrated
 from tests.rig.columns import stream
 from tests.rig.service import until
 
@@ -230,7 +233,14 @@ def test_a_position_from_version_1_is_resumed_exactly(path):
     append(path, "c\n")
     append(path.with_name("added.txt"), "d\n")
     source = follow(path.with_name("added.txt"), path)
-    source.resume(position | {"gaps": 4, "follows_gap": False})
+    saved = checkpoint.read(
+        (Path(__file__).parents[1] / "state/samples/version-1.state").read_bytes()
+    )
+    saved["identity"]["file"], saved["source"] = (
+        str(path),
+        position | {"gaps": 4, "follows_gap": False},
+    )
+    source.resume(migrated(saved, 1)["source"])
     assert (sorted(drain(source)), source.status.gaps) == (["b", "c", "d"], 4)
 
 

@@ -1,0 +1,47 @@
+"""Fills the windows that were added to a stream's settings from what its log still holds."""
+
+import logging
+import time
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from stream.errors import UserError
+from stream.pipeline import Pipeline
+from stream.sources.source import Rereadable
+from stream.windows.budget import Budget
+
+log = logging.getLogger(__name__)
+
+_WITNESS_POLL_SECONDS = 0.1
+
+
+def refill(pipeline: Pipeline, source: Rereadable, goes_on: Callable[[], bool]) -> None:
+    """Call it before the source's first read. It gives up once `goes_on` returns False.
+
+    A second Pipeline counts the records before the source's position, so none is counted twice.
+    """
+    config = pipeline.config
+    pairs = zip(config.windows, pipeline.windows, strict=True)
+    lacking = {length: window for length, window in pairs if window.joined_late}
+    # Records that are held back lie before the position too, and have yet to be counted.
+    if not lacking or "time" not in pipeline.decoder.roles or pipeline.timeline.held is not None:
+        return
+    assert source.format
+    budget = Budget(sum(window.budget.nbytes for window in lacking.values()))
+    again = Pipeline(replace(config, window=tuple(lacking)), source.format, budget)
+    try:
+        for chunk in source.reread(max(length.micros for length in lacking)):
+            if not goes_on():
+                return
+            again.feed(chunk, time.time_ns() // 1000)
+    except UserError as error:
+        log.warning("stream %s: its new windows start empty, since %s", config.name, error)
+        return
+    while again.timeline.held is not None:
+        time.sleep(_WITNESS_POLL_SECONDS)
+        again.rest(time.time_ns() // 1000)
+    for old, new in zip(lacking.values(), again.windows, strict=True):
+        new.advance(old.clock)
+        if again.records.counted and new.whole.events.total() >= old.whole.events.total():
+            pipeline.swap(old, new)
