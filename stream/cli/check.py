@@ -22,8 +22,8 @@ from stream.onboarding.trial import Trial, try_sample
 from stream.printable import printable
 from stream.service.access import configured_token
 from stream.service.server import Server
-from stream.sources.followed_files import likely_format
 from stream.sources.source import describe_stalls
+from stream.sources.stream_format import likely_format
 from stream.windows.budget import Budget
 
 EXAMPLES = (

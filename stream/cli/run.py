@@ -19,8 +19,9 @@ from stream.service.access import Access, configured_token
 from stream.service.lineup import Lineup, Opener
 from stream.service.own_token import OwnToken
 from stream.service.server import Server
-from stream.sources.followed_files import FollowedFiles, likely_format
+from stream.sources.followed_files import FollowedFiles
 from stream.sources.source import Source
+from stream.sources.stream_format import likely_format
 
 EXAMPLES = (
     "crowdgauge run --kafka localhost:9092 --topic events --user actor.id --symbol action",

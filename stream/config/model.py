@@ -41,7 +41,7 @@ class Counting(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     format: Annotated[
         Literal["json", "csv", "combined", "text", "avro", "protobuf"] | None,
         about(
-            "json, csv, combined, text, avro or protobuf; by default from the extension, else json",
+            "json, csv, combined, text, avro or protobuf; by default a file's own, else json",
             "NAME",
         ),
     ] = None

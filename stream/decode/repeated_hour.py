@@ -12,7 +12,7 @@ _DISORDER = 300 * SECOND
 
 
 class RepeatedHour:
-    """Must be given each partition's records in their order, since only that tells."""
+    """Places times in the repeated hour. It must be given each partition's records in order."""
 
     def __init__(self) -> None:
         self.latest: dict[int, int] = {}  # by partition: its last time within a repeated hour

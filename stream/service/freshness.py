@@ -19,7 +19,7 @@ _IF_LIVE = "If the log is live, check --timezone and the clocks."
 
 
 class Freshness:
-    """It changes only what is served, so a replay that pauses goes on from where it was."""
+    """Marks or empties old windows as they are served. The stored ones stay, for a replay."""
 
     def __init__(self, config: Stream, now: int) -> None:
         self._config = config

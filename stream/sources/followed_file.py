@@ -34,7 +34,7 @@ def first_position(path: Path, reach: int | None, apart: Collection[Path]) -> St
 
 
 class FollowedFile:
-    """It never waits, and never raises over what a file holds: that becomes its `problem`."""
+    """Reads one path without waiting. What is wrong with a file is its `problem`, and no error."""
 
     ended = False
 

@@ -2,8 +2,8 @@
 
 import logging
 import time
-from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from stream.config.model import Stream
 from stream.config.units import SECOND
 from stream.decode.batch import Chunk
 from stream.errors import UserError
-from stream.sources.file_format import format_by_content, format_by_name, format_of
+from stream.sources.file_format import format_of
 from stream.sources.file_ledger import FileLedger
 from stream.sources.file_names import Match, absolute, is_pattern, matches
 from stream.sources.file_past import read_up_to
@@ -21,6 +21,7 @@ from stream.sources.live_files import LiveFiles
 from stream.sources.piped_input import PipedInput, is_piped
 from stream.sources.rotation import generations, origins
 from stream.sources.source import Status
+from stream.sources.stream_format import check_formats, commonest_format
 from stream.state.format import State
 
 log = logging.getLogger(__name__)
@@ -30,17 +31,19 @@ _LOOK_SECONDS = 0.5  # between two looks for new files
 _LOOK_SHARE = 0.05  # of our time at most, where globs match very many
 _BRIEF_SECONDS = 0.02  # the wait in the middle of a rotation
 _NAMED_FILES = 5  # in the status, of those that cannot be read
-_VOTERS = 20  # the files whose formats decide the stream's
 
 
 class FollowedFiles:
-    """It is Resumable and Rereadable. Without `from_rotated`, a first start reads no rotation."""
+    """Reads the paths in turn, and looks for new ones. It is a Resumable and Rereadable source.
+
+    Without `from_rotated`, a first start reads no rotated file.
+    """
 
     def __init__(self, config: Stream, from_rotated: bool = True) -> None:
         self._config, self._from_rotated = config, from_rotated
         self._reach = max(window.micros for window in config.windows) + config.grace.micros
         _check_paths(config)
-        _check_formats(config)
+        check_formats(config)
         self.format: str | None = config.format
         self._named = set(map(absolute, config.files))
         # One path cannot meet a file twice, so it need not carry any in its checkpoints.
@@ -143,9 +146,9 @@ class FollowedFiles:
         began = time.monotonic()
         found = matches(self._config.files, self._files, self._live.look())
         self._wanted = {each.path: each for each in found[:MAX_FILES]}
-        alike = (path for path in map(Path, self._wanted) if origins(path.name))
+        alike = (path for path in map(Path, {*self._wanted, *self._files}) if origins(path.name))
         self._ledger.apart = {path.parent.resolve() / path.name for path in alike}
-        self.format = self.format or _commonest_format(list(self._wanted))
+        self.format = self.format or commonest_format(list(self._wanted))
         for path, file in list(self._files.items()):
             if path not in self._wanted and file.is_at_rest:
                 self._past_gaps += file.gaps
@@ -210,26 +213,6 @@ class FollowedFiles:
         self._said = notes
 
 
-def likely_format(config: Stream) -> str:
-    """Return the format of a stream's files, for a command that cannot wait for their content."""
-    _check_formats(config)
-    paths = [each.path for each in matches(config.files)]
-    return config.format or _commonest_format(paths) or format_of([*paths, *config.files][0])
-
-
-def _format_of_followed(path: str) -> str | None:
-    """A file that does not show its format yet is like those that were rotated out of it."""
-    if is_piped(path) or format_by_name(path):
-        return format_of(path)
-    newest_first = (str(each.path) for each in reversed(generations(Path(path))))
-    return next(filter(None, map(format_by_content, newest_first)), None)
-
-
-def _commonest_format(paths: Sequence[str]) -> str | None:
-    votes = Counter(filter(None, map(_format_of_followed, paths[:_VOTERS])))
-    return votes.most_common(1)[0][0] if votes else None
-
-
 def _check_paths(config: Stream) -> None:
     """Raise if a path that is named outright exists, but cannot be read."""
     for path in config.files:
@@ -237,13 +220,3 @@ def _check_paths(config: Stream) -> None:
             raise UserError(f"{path} is a folder; name its files with a glob, like '{path}/*.log'")
         if Path(path).is_file():
             FileReader(path, "text").close()
-
-
-def _check_formats(config: Stream) -> None:
-    """Raise if the files that are named outright differ in format."""
-    named = (path for path in config.files if not (is_piped(path) or is_pattern(path)))
-    files = () if config.format else named
-    formats = {name: path for path in files if (name := _format_of_followed(path))}
-    if len(formats) > 1:
-        each = " but ".join(f"{path} is {name}" for name, path in formats.items())
-        raise UserError(f"{each}; give each format a stream of its own, or set --format")

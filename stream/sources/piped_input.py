@@ -16,7 +16,7 @@ def is_piped(path: str) -> bool:
 
 
 class PipedInput:
-    """It takes the place of a FollowedFile."""
+    """Reads a pipe for FollowedFiles, which treats it as it does a FollowedFile."""
 
     gaps = 0
     is_at_rest = False

@@ -61,7 +61,7 @@ def rotated_as(path: Path) -> set[Path]:
 
 
 def generations(path: Path, apart: Collection[Path] = ()) -> list[Generation]:
-    """Oldest first: app.log.2.gz, app.log.1, app.log-20240101, app-2024-01-01.log, app.log.
+    """Return the file and its rotations, such as app.log.2.gz or app-2024-01-01.log, oldest first.
 
     The paths that are `apart` are logs of their own, so they and their rotations are left out.
     """
@@ -70,8 +70,8 @@ def generations(path: Path, apart: Collection[Path] = ()) -> list[Generation]:
     for origin in rotated_as(path):
         with suppress(OSError):
             names = {each.name for each in origin.parent.iterdir()}
-            others = {each.name for each in apart if each.parent == origin.parent}
-            others = {name for name in others if origin.name in origins(name)}
+            alike = (each for each in apart if origin.name in origins(each.name))
+            others = {each.name for each in alike if each.parent == origin.parent}
             for name in names:
                 stamp = origins(name).get(origin.name)
                 being_zipped = name.endswith(".gz") and name.removesuffix(".gz") in names

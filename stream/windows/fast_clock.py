@@ -9,7 +9,7 @@ from stream.windows.timeline import TOLERANCE
 
 
 class FastClock:
-    """Remembers them until `memory` has passed without another."""
+    """Counts records that are dated ahead, and forgets them once `memory` passes without one."""
 
     def __init__(self, memory: int) -> None:
         self._memory = memory

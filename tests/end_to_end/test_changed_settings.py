@@ -112,6 +112,19 @@ def test_a_new_window_is_filled_from_the_log_and_counts_no_line_twice(tmp_path):
             assert filled["symbols"]["msbe"]["aa"] == pytest.approx(afresh["symbols"]["msbe"]["aa"])
 
 
+def test_a_live_file_that_is_named_like_a_rotation_fills_a_new_window_once(tmp_path):
+    settings = {"user": "u", "time": "t", "file": ["log", "log.2"]}
+    append(tmp_path / "log", events([time.time()] * 5))
+    append(tmp_path / "log.2", events([time.time()] * 7, s="other"))
+    with Streams(tmp_path, {"a": settings}) as service:
+        service.report("a", 12)
+        append(tmp_path / "log.2", events([time.time()] * 10))
+        service.report("a", 22)
+        service.reload({"a": settings | {"window": "2h"}})
+        append(tmp_path / "log", events([time.time()]))
+        assert service.report("a", 23, "2h")["activity"]["events"] == 23
+
+
 def test_nothing_that_was_set_aside_is_overwritten(tmp_path):
     append(tmp_path / "a.jsonl", events(range(60)))
     (tmp_path / "state").mkdir()
