@@ -1,6 +1,7 @@
 """Hundreds of seeded faults, on three Kafka brokers and on a rotating file."""
 
 import argparse
+import logging
 import sys
 import tempfile
 from pathlib import Path
@@ -37,7 +38,9 @@ def main():
     parser.add_argument("--faults", type=int, default=200, help="for each source")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--only", choices=sources)
+    parser.add_argument("--verbose", action="store_true", help="say when each fault happens")
     arguments, right = parser.parse_args(), True
+    logging.basicConfig(level=logging.INFO if arguments.verbose else logging.WARNING)
     for name in [arguments.only] if arguments.only else sources:
         with tempfile.TemporaryDirectory() as path:
             right &= sources[name](Path(path), arguments.faults, arguments.seed)

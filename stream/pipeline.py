@@ -206,10 +206,11 @@ class Pipeline:
             batch, tally = self._admit(batch, sample)
             batch = batch.hashed()
             self._records += others + tally
-            for partition in list(self._gaps):
-                if len(times := batch.times[batch.partitions == partition]):
-                    closed_at = min(self._gaps.pop(partition), int(times[0]))
-                    self._gaps_closed_at = max(self._gaps_closed_at, closed_at)
+            heard = np.flatnonzero(np.bincount(batch.partitions)).tolist() if self._gaps else ()
+            for partition in self._gaps.keys() & heard:
+                first = int(batch.times[np.argmax(batch.partitions == partition)])
+                closed_at = min(self._gaps.pop(partition), first)
+                self._gaps_closed_at = max(self._gaps_closed_at, closed_at)
             for window in (*self.windows, *self._retired) if undated and len(batch) else ():
                 window.expect_undated(int(batch.times.max()), len(batch))
             for window in self.windows:

@@ -74,9 +74,9 @@ class Board:
         source, wanted = self._source, self._wanted
         if wanted is not None and wanted != source.partitions.followed.keys():
             source.own(dict.fromkeys(wanted, Position(LATEST)))
-        chunk = source.read(_READ_SECONDS)
-        for row in range(len(chunk.records)) if chunk else ():
-            if chunk and (share := self._assembler.add(chunk.records.raw(row))):
+        if chunk := source.read(_READ_SECONDS):
+            values = map(chunk.records.raw, range(len(chunk.records)))
+            for share in filter(None, map(self._assembler.add, values)):
                 self._on_share(share)
         self.obstacle = next(iter(source.obstacles().values()), None)
         self.caught_up = self.caught_up or (source.status.caught_up and not self.obstacle)

@@ -7,6 +7,7 @@ from kafka import TopicPartition
 
 from stream.replicas.share import Heading
 from stream.sources.kafka.obstacles import DELETED, Obstacle
+from stream.sources.kafka.source import NO_TOPICS
 from stream.sources.source import Status, describe_stalls
 
 UNREPORTED = Obstacle("unreported", "no replica is posting its summaries")
@@ -36,8 +37,8 @@ class Coverage:
         if uncovered:
             waiting = f"{uncovered} of {partitions} partitions are not yet covered"
             problem = "; ".join(filter(None, [waiting, describe_stalls(stalls)]))
-        elif partitions and blocked == partitions:
-            problem = describe_stalls(stalls)
+        elif blocked == partitions:
+            problem = describe_stalls(stalls) or NO_TOPICS
         behind = (0,) if self.waits else ()
         return Status(
             problem, not problem, behind=behind, stalls=stalls, partial=bool(self.lacking)

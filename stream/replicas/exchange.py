@@ -29,6 +29,8 @@ def sample_size(partitions: int) -> int:
 
 
 class Exchange:
+    """Posts our partitions' Shares, and keeps the best of everyone's for each partition."""
+
     def __init__(self, cluster: Cluster, config: Stream, stale_after: float) -> None:
         self._config, self._stale_after = config, stale_after
         self._shares, self._inboxes = Shelf[Share](stale_after), dict[int, Inbox]()
@@ -57,7 +59,7 @@ class Exchange:
         return (best[0].heading, latest) if best and latest else None
 
     def is_taken_over(self, tp: TopicPartition, since: float) -> bool:
-        """Tell whether another replica has posted a whole Share since this monotonic time."""
+        """Tell whether another replica has been up to date with it since this monotonic time."""
         return self._whole_at.get(tp, since) > since
 
     def shares(self, partitions: Sequence[TopicPartition]) -> list[Share]:
@@ -111,7 +113,7 @@ class Exchange:
         if heading.owner not in self._own_names:
             self._shares.put(share)
             self._latest[tp] = heading
-            if not heading.rebuilding:
+            if not (heading.rebuilding or heading.trailing):
                 self._whole_at[tp] = time.monotonic()
 
     def _receive_piece(self, piece: Share) -> None:

@@ -8,18 +8,20 @@ import numpy as np
 from kafka import TopicPartition
 from msgspec import structs
 
+from stream.config.units import SECOND
 from stream.decode.batch import Chunk
 from stream.pipeline import Pipeline
 from stream.replicas.shards import Outbox
 from stream.replicas.share import Heading, Mark
 from stream.sources.kafka.positions import Position
 from stream.sources.kafka.source import empty_chunk
-from stream.windows.ring import NEVER
 
 _SPARE_PANES = 2  # read before the window, so that its first pairs of symbols are known
 
 
 class Holding:
+    """Counts one partition, and marks the positions from which its windows could be rebuilt."""
+
     def __init__(self, tp: TopicPartition, pipeline: Pipeline, last: Heading | None) -> None:
         """`last` is from the previous owner, whose counters this one continues."""
         self.tp, self.pipeline = tp, pipeline
@@ -38,7 +40,8 @@ class Holding:
     def feed(self, chunk: Chunk, span: tuple[Position, Position], now: int) -> None:
         """`span` has the positions before and after the Chunk, which has records or a gap."""
         timeline, ring = self.pipeline.timeline, self._longest.ring
-        newest = int(timeline.progress.max(initial=NEVER))
+        newest = timeline.newest
+        self._place_gap(span[0])
         if chunk.gaps:
             # Earlier offsets may now mean other records, or none.
             self._marks = deque([(newest, structs.replace(self._mark(span[1]), gap_at=now))])
@@ -57,13 +60,20 @@ class Holding:
         read_all = self._backlog_end is not None and (offset >= self._backlog_end or lag == 0)
         return self.rebuilding and read_all and self.pipeline.timeline.held is None
 
-    def heading(self, identity: int, position: Position, lag: int | None, now: float) -> Heading:
+    def heading(
+        self, identity: int, position: Position, lag: int | None, now: float, overdue: bool = False
+    ) -> Heading:
+        """Describe it. If it is `overdue`, records may be waiting that its lag does not show."""
         timeline, window = self.pipeline.timeline, self._longest
+        self._place_gap(position)
         needed = window.ring.start_of(window.oldest - _SPARE_PANES)
         while len(self._marks) > 1 and self._marks[1][0] < needed:
             self._marks.popleft()
+        gap_at = self._marks and self._marks[0][1].gap_at
+        if timeline.held is None and timeline.newest < needed and not (gap_at and gap_at >= needed):
+            self._marks.clear()  # its windows are empty, and its old records may well expire
         self.rebuilding &= not self.has_rebuilt(position.offset, lag)
-        reached = self._mark(position)
+        reached, behind = self._mark(position), bool(lag) or overdue
         return Heading(
             identity=identity,
             topic=self.tp.topic,
@@ -75,11 +85,18 @@ class Holding:
             clock=window.clock,
             lag=lag or 0,
             rebuilding=self.rebuilding,
-            trailing=bool(lag) and timeline.trails((0,), window.clock),
+            trailing=behind and timeline.trails((0,), window.clock),
+            delay=(window.clock - timeline.newest) / SECOND if behind else 0.0,
         )
+
+    def _place_gap(self, position: Position) -> None:
+        """Give the mark after a gap its offset, once that has been looked up."""
+        if self._marks and (mark := self._marks[-1][1]).unplaced:
+            placed = structs.replace(self._mark(position), gap_at=mark.gap_at)
+            self._marks[-1] = self._marks[-1][0], placed
 
     def _mark(self, position: Position) -> Mark:
         records = Counter(self.start.records if self.start else {})
         records.update(self.pipeline.records.by_outcome())
         offset, epoch, topic_id = position
-        return Mark(offset, dict(+records), epoch, topic_id, self.losses)
+        return Mark(max(offset, 0), dict(+records), epoch, topic_id, self.losses, min(offset, 0))

@@ -5,9 +5,9 @@ It lives on the cluster's event loop, so however long a rebuild takes, the group
 
 import logging
 import time
+import zlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from types import SimpleNamespace
 from typing import Any
 
 from kafka import TopicPartition
@@ -33,9 +33,10 @@ from kafka.protocol.consumer import (
 )
 from kafka.protocol.metadata import FindCoordinatorRequest
 
+from stream.replicas.assignment import share_out
 from stream.sources.kafka.cluster import RETRY_SECONDS, Cluster
 from stream.sources.kafka.connections import Address
-from stream.sources.kafka.obstacles import STALL_SECONDS, obstacle_of
+from stream.sources.kafka.obstacles import STALL_SECONDS
 from stream.sources.kafka.positions import Position, by_topic
 
 log = logging.getLogger(__name__)
@@ -56,7 +57,7 @@ class Membership:
         self._cluster, self._group, self._options = cluster, group, cluster.options
         instance = self._options["group_instance_id"]
         self._instance = f"{instance}-{worker}" if instance and worker else instance
-        self._assignor = StickyPartitionAssignor()  # since a partition that moves must be rebuilt
+        self._assignor = StickyPartitionAssignor()  # it tells the leader what we had
         self._coordinator: Address | None = None
         self._member, self._generation = "", -1
         self._attending = self._leaving = False
@@ -104,8 +105,7 @@ class Membership:
                 await net.sleep(RETRY_SECONDS)
 
     def _complain(self, error: KafkaError) -> None:
-        mechanism = self._options["sasl_mechanism"]
-        problem = _EXPLANATIONS.get(type(error)) or obstacle_of(error, mechanism).detail
+        problem = _EXPLANATIONS.get(type(error)) or self._cluster.explain(error).detail
         if problem != self.problem:
             log.warning("group %s: %s; trying again", self._group, problem)
         self.problem = problem
@@ -136,21 +136,31 @@ class Membership:
         synced = await self._ask(
             SyncGroupRequest(**self._credentials, assignments=shares, max_version=3), seconds
         )
+        returning = self._instance and self._assignor.member_assignment is None
+        self._shared_out, self._committed = partitions, {}
         if synced.assignment:
             assignment = ConsumerProtocolAssignment.decode(synced.assignment)
             self._assignor.on_assignment(assignment, self._generation)
             self.assigned = frozenset(assignment.partitions())
-        self._shared_out, self._committed = partitions, {}
+            # A static member gets its old share back, though partitions may have come meanwhile.
+            if returning and assignment.user_data != _fingerprint(partitions):
+                self._shared_out = None
 
     def _share_out(self, members: list[Any], partitions: Sequence[TopicPartition]) -> list[Any]:
         """Do the leader's work. Only the leader is told who the members are."""
-        numbers = dict(by_topic(partitions))
-        known = SimpleNamespace(topics=numbers.keys, partitions_for_topic=numbers.get)
-        for member in members:
-            member.metadata = ConsumerProtocolSubscription.decode(member.metadata)
+        read, decode = self._assignor.parse_member_metadata, ConsumerProtocolSubscription.decode
+        claims = {each.member_id: read(decode(each.metadata)) for each in members}
+        newest_first = sorted(claims, key=lambda member: -claims[member].generation)
+        shares = share_out(
+            partitions, {member: claims[member].partitions for member in newest_first}
+        )
+        basis = _fingerprint(partitions)
         return [
-            SyncGroupRequest.SyncGroupRequestAssignment(member_id=member, assignment=share.encode())
-            for member, share in self._assignor.assign(known, members).items()
+            SyncGroupRequest.SyncGroupRequestAssignment(
+                member_id=member,
+                assignment=ConsumerProtocolAssignment(0, list(by_topic(share)), basis).encode(),
+            )
+            for member, share in shares.items()
         ]
 
     async def _commit(self) -> None:
@@ -185,9 +195,7 @@ class Membership:
                     names = {"group_id": self._group, "member_id": self._member}
                     await self._ask(LeaveGroupRequest(**names, max_version=2))
 
-        done = self._cluster.net.alarm()
-        self._cluster.net.start(say_goodbye()).add_both(lambda _: done.notify())
-        await done(_LEAVE_SECONDS)
+        await self._cluster.net.wait(self._cluster.net.start(say_goodbye()), _LEAVE_SECONDS)
 
     async def _ask(self, request: Any, seconds: float = STALL_SECONDS) -> Any:
         """Ask the coordinator, and raise any error that it gives."""
@@ -205,3 +213,7 @@ class Membership:
                 self._member = response.member_id
             raise for_code(code)()
         return response
+
+
+def _fingerprint(partitions: Sequence[TopicPartition]) -> bytes:
+    return zlib.crc32(repr(list(map(tuple, partitions))).encode()).to_bytes(4)

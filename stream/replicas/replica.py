@@ -21,6 +21,7 @@ from stream.replicas.coverage import UNREPORTED, UNSHARED, Coverage, coverage_of
 from stream.replicas.exchange import Exchange
 from stream.replicas.holding import Holding
 from stream.replicas.membership import Membership
+from stream.replicas.share import Heading
 from stream.replicas.topics import require_group
 from stream.replicas.whole import Whole
 from stream.report import Records
@@ -39,6 +40,7 @@ _READ_SECONDS = 0.5
 # Each partition's records take their own way through the windows, so more are let gather.
 _PACE_SECONDS = 0.5
 _LOOK_AROUND_SECONDS = 0.1, 0.5  # while something is missing, and at most otherwise
+_TURN_SECONDS = 1.0  # for which a look waits for the records that have been fetched
 _REST = 3  # times as long as posting took, so that a short period cannot starve ingest
 # Each partition lists more than is shown, since a user can be near the top of all and top of none.
 _MORE_LISTED = 40
@@ -85,7 +87,8 @@ class Replica:
                 self._holdings[taken[0].cursor.tp].losses += self._source.losses - losses
                 if not self._feed(*taken):
                     return
-            if time.monotonic() >= self._look_due:
+            # A partition whose records are only waiting their turn must not be posted as behind.
+            if time.monotonic() >= self._look_due + _TURN_SECONDS * self._source.has_more:
                 before = self.status
                 self._look_around()
                 pause = min(_LOOK_AROUND_SECONDS[self.caught_up], self._period)
@@ -107,7 +110,10 @@ class Replica:
         self._resources.close()
 
     def _feed(self, part: Partition, before: Position, chunk: Chunk) -> bool:
-        """Return whether it was fed. Until then nothing is posted, as the source is past it."""
+        """Count the Chunk, waiting for a schema registry if need be. Return False if stopped first.
+
+        Nothing may be posted meanwhile, since the source's position is already past the Chunk.
+        """
         holding = self._holdings[part.cursor.tp]
         while not self.stop.is_set():
             try:
@@ -179,10 +185,10 @@ class Replica:
         if assigned != self._assigned:
             log.info("stream %s: now counting %d partitions", self.name, len(assigned))
             self._assigned = assigned
-        kept = set(assigned)
+        kept, existing = set(assigned), set(self._partitions)
         for tp, holding in self._holdings.items():
             holding.revoked_at = None if tp in assigned else holding.revoked_at or now
-            if holding.revoked_at and not holding.rebuilding and tp in self._partitions:
+            if holding.revoked_at and not holding.rebuilding and tp in existing:
                 kept |= set() if self._exchange.is_taken_over(tp, holding.revoked_at) else {tp}
         if kept != self._holdings.keys():
             budget = self._budget.split(max(len(kept), 1))
@@ -201,21 +207,32 @@ class Replica:
 
     def _post(self, partitions: Collection[TopicPartition]) -> None:
         """Post these partitions' Shares, with all windows at the newest time of any replica."""
-        if not partitions:
+        if not (partitions := sorted(set(partitions).intersection(self._partitions))):
             return
         now, parts = time.time_ns() // 1000, self._source.partitions.followed
-        waits = self._coverage.waits or any(map(self._source.is_overdue, parts))
+        overdue = set(filter(self._source.is_overdue, parts))
+        waits = self._coverage.waits or bool(overdue)
         for tp in partitions:
             if parts[tp].lag == 0:
                 self._holdings[tp].pipeline.rest(now, behind=(0,) if waits else ())
         clocks = [share.heading.clock for share in self._exchange.shares(self._partitions)]
         clock = max(*clocks, *(h.pipeline.windows[0].clock for h in self._holdings.values()), NEVER)
         for tp in partitions:
-            holding, part = self._holdings[tp], parts[tp]
-            holding.pipeline.advance(clock)
-            heading = holding.heading(self._exchange.identity, part.position, part.lag, time.time())
-            if stall := self._told.get(tp):
-                lag, trailing = heading.lag + part.withheld, heading.trailing or stall[1]
-                heading = structs.replace(heading, obstacle=stall[0], lag=lag, trailing=trailing)
-            self._exchange.post(holding, heading, self._partitions)
+            self._holdings[tp].pipeline.advance(clock)
+            heading = self._heading(tp, tp in overdue)
+            self._exchange.post(self._holdings[tp], heading, self._partitions)
         self._membership.positions = {tp: part.position for tp, part in parts.items()}
+
+    def _heading(self, tp: TopicPartition, overdue: bool) -> Heading:
+        """Add to the Holding's own account what the source knows of the partition."""
+        holding, part = self._holdings[tp], self._source.partitions.followed[tp]
+        identity, now = self._exchange.identity, time.time()
+        heading = holding.heading(identity, part.position, part.lag, now, overdue)
+        if not overdue:
+            heading = structs.replace(
+                heading, delay=max(heading.delay, self._source.unseen_for(tp))
+            )
+        if stall := self._told.get(tp):
+            lag, trailing = heading.lag + part.withheld, heading.trailing or stall[1]
+            heading = structs.replace(heading, obstacle=stall[0], lag=lag, trailing=trailing)
+        return heading

@@ -27,7 +27,7 @@ class Outbox:
     def pieces(
         self, heading: Heading, summaries: Sequence[Summary], count: int, in_full: Collection[int]
     ) -> Iterator[Share]:
-        """One for each shard, from Summaries whose rolls have every user."""
+        """Yield a piece for each shard. The Summaries' rolls must have every user."""
         sent, self._sent = self._sent, {}
         users = [(each, each.activity) for each in summaries if each.activity]
         for index in range(count):
@@ -66,12 +66,12 @@ class Inbox:
             self._shelf.put(_Received(heading, piece))
 
     def lacks_any(self, partitions: Sequence[TopicPartition]) -> bool:
-        """A piece that was missed is told of once. If it stays missing, the next will not fit."""
+        """Tell whether some partition has sent no piece, or one was missed since the last call."""
         missed, self._missed = self._missed, False
         return missed or len(self._shelf.of(partitions, self._index)) < len(partitions)
 
     def gather(self, partitions: Sequence[TopicPartition], count: int, listed: int) -> Shard | None:
-        """None unless every partition has sent its piece, and for this many shards."""
+        """Merge the pieces, if every partition has sent one that was cut for `count` shards."""
         pieces = [each.piece for each in self._shelf.of(partitions, self._index)]
         if len(pieces) < len(partitions) or any(piece.count != count for piece in pieces):
             return None

@@ -27,11 +27,12 @@ class Mark(Struct, frozen=True, omit_defaults=True):
     epoch: int = -1
     topic_id: str = ""
     losses: int = 0  # times that records before it were gone before they were read
+    unplaced: int = 0  # in place of an offset that is still to be looked up, the way to do so
     gap_at: int | None = None  # when a gap that ends here was noticed, in microseconds
 
     @property
     def position(self) -> Position:
-        return Position(self.offset, self.epoch, self.topic_id)
+        return Position(self.unplaced or self.offset, self.epoch, self.topic_id)
 
     def is_before(self, other: "Mark") -> bool:
         """Offsets say nothing across a topic that was made again, or a log that was cut back."""
@@ -63,6 +64,7 @@ class Heading(Struct, frozen=True, kw_only=True):
     rebuilding: bool  # it has not yet read all that was there when it took the partition
     trailing: bool
     lacks_pieces: bool = False  # of the shard that this partition's owner gathers
+    delay: float = 0.0  # the seconds before `made_at` whose records it may lack
     obstacle: Obstacle | None = None  # what keeps its owner from reading it
 
     @property

@@ -18,7 +18,7 @@ T = TypeVar("T", bound=Headed)
 
 
 class Shelf(Generic[T]):
-    """For any thread."""
+    """Keeps, for each place, what supersedes all else that has come. Any thread may use it."""
 
     def __init__(self, stale_after: float) -> None:
         self._stale_after = stale_after

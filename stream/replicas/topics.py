@@ -1,5 +1,6 @@
 """Makes the topics through which a group's replicas talk, and tries the ACLs that a group needs."""
 
+import itertools
 from typing import Any
 
 from kafka.errors import (
@@ -17,7 +18,7 @@ from kafka.protocol.admin import CreateTopicsRequest
 from stream.config.model import Stream
 from stream.errors import UserError
 from stream.sources.kafka.cluster import Cluster
-from stream.sources.kafka.obstacles import DELETED, obstacle_of, obstacle_of_topic
+from stream.sources.kafka.obstacles import DELETED, obstacle_of_topic
 from stream.sources.kafka.permissions import denied_reading, may_join, may_write
 
 # Keys of owners that are gone go with the retention, which is also how long a stopped group's
@@ -43,7 +44,7 @@ def is_missing(cluster: Cluster, name: str) -> bool:
 async def require_group(cluster: Cluster, config: Stream) -> None:
     """Raise UserError naming every ACL or topic that the group lacks. Nothing is changed."""
     topics, group, needs = topics_of(config), str(config.consumer_group), []
-    cluster.watch(group, topics)
+    cluster.watch("the group", topics)
     try:
         await cluster.refresh(with_pattern=False)
         if not await may_join(cluster, group):
@@ -58,7 +59,7 @@ async def require_group(cluster: Cluster, config: Stream) -> None:
             if is_missing(cluster, name):
                 needs += await _why_not_made(cluster, name, partitions)
     except KafkaError as error:
-        raise UserError(obstacle_of(error, cluster.options["sasl_mechanism"]).detail) from None
+        raise UserError(cluster.explain(error).detail) from None
     if needs:
         raise UserError("; ".join(needs))
 
@@ -80,13 +81,10 @@ async def create_topic(
     cluster: Cluster, name: str, partitions: int, only_try: bool = False
 ) -> None:
     """Make it, or raise KafkaError. A managed cluster may refuse the settings we like best."""
-    copies, topic = min(_MOST_COPIES, len(cluster.brokers)), CreateTopicsRequest.CreatableTopic
-    choices = [
-        (copies, SETTINGS | _SHORT_SEGMENTS),
-        (copies, SETTINGS),
-        (_DEFAULT_COPIES, SETTINGS),
-    ]
-    for copies, settings in choices:
+    topic = CreateTopicsRequest.CreatableTopic
+    # Brokers that are down for now are not listed, but can still be given a copy.
+    counts = dict.fromkeys([_MOST_COPIES, min(_MOST_COPIES, len(cluster.brokers)), _DEFAULT_COPIES])
+    for copies, settings in itertools.product(counts, (SETTINGS | _SHORT_SEGMENTS, SETTINGS)):
         wanted = topic(
             name=name,
             num_partitions=partitions,

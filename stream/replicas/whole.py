@@ -31,7 +31,7 @@ class Whole:
         fresh_from = now - self._stale_after
         clock = max((share.heading.clock for share in shares), default=0)
         covered = sum(
-            h.made_at >= fresh_from
+            h.made_at - h.delay >= fresh_from
             and h.clock >= clock - self._stale_after * SECOND
             and not (h.rebuilding or h.trailing or (h.topic, h.partition) in lacking)
             for h in (share.heading for share in shares)

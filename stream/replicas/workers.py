@@ -26,7 +26,7 @@ class Workers:
         self._lock = threading.Lock()
 
     def start(self, config: Service) -> None:
-        """In place of any that run."""
+        """Start the workers, after ending any that are running."""
         self.close()
         spawn = multiprocessing.get_context("spawn")
         with self._lock:
@@ -53,7 +53,7 @@ class Workers:
 
 
 def _count(config: Service, number: int, logging_as: tuple[str, str]) -> None:
-    """Until SIGTERM, or the parent's end."""
+    """Count as a member of each stream's group, until SIGTERM comes or the parent ends."""
     from stream.replicas.replica import Replica  # loads the Kafka client
 
     def run(replica: Replica) -> None:

@@ -12,20 +12,18 @@ from kafka.errors import (
     RecordListTooLargeError,
     for_code,
 )
-from kafka.protocol.producer import ProduceRequest
 from kafka.record.default_records import DefaultRecordBatchBuilder
 
 from stream.replicas.messages import messages_of
 from stream.replicas.share import Place, Share
 from stream.replicas.topics import create_topic, is_missing
 from stream.sources.kafka.cluster import NO_LEADER, RETRY_SECONDS, Cluster
-from stream.sources.kafka.obstacles import DENIED, STALL_SECONDS, Obstacle, obstacle_of
+from stream.sources.kafka.obstacles import DENIED, STALL_SECONDS, Obstacle
+from stream.sources.kafka.produce import ACKNOWLEDGE_SECONDS, produce_request
 
 # Kafka's default limit on a batch is 1 MiB. A topic that refuses ours gets them half as large.
 _LARGEST_BATCH, _SMALLEST_BATCH = 900_000, 2**12
 _HEADING_BYTES = 2**11  # left in a batch for a message's key and heading
-_ACKNOWLEDGE_SECONDS = 5
-_LAST_BY_NAME = 12
 
 
 class Writer:
@@ -85,7 +83,7 @@ class Writer:
                     errors.append(error)
             if errors:
                 since = self._failure[1] if self._failure else time.monotonic()
-                self._failure = obstacle_of(errors[0], cluster.options["sasl_mechanism"]), since
+                self._failure = cluster.explain(errors[0]), since
                 cluster.refresh_soon()
                 await cluster.net.sleep(RETRY_SECONDS)
                 continue
@@ -108,22 +106,14 @@ class Writer:
             self._batch_bytes = max(self._batch_bytes // 2, _SMALLEST_BATCH)
 
     async def _produce(self, partition: int, batch: bytes) -> None:
-        cluster, topic = self._cluster, ProduceRequest.TopicProduceData
+        cluster = self._cluster
         leader = cluster.leader_of(TopicPartition(self._topic, partition)) or NO_LEADER
         if leader.node not in cluster.brokers:
             known = cluster.topics.get(self._topic)
             raise for_code(known.error)() if known and known.error else LeaderNotAvailableError()
-        data = [topic.PartitionProduceData(index=partition, records=batch)]
-        request = ProduceRequest(
-            transactional_id=None,
-            acks=-1,
-            timeout_ms=_ACKNOWLEDGE_SECONDS * 1000,
-            topic_data=[topic(name=self._topic, partition_data=data)],
-            max_version=_LAST_BY_NAME,
-        )
+        request = produce_request(self._topic, partition, batch)
         address = cluster.brokers[leader.node]
-        response = await cluster.net.ask(address, request, self, _ACKNOWLEDGE_SECONDS + 2)
-        await cluster.net.sleep(response.throttle_time_ms / 1000)
+        response = await cluster.net.ask(address, request, self, ACKNOWLEDGE_SECONDS + 2)
         if code := response.responses[0].partition_responses[0].error_code:
             raise for_code(code)()
 

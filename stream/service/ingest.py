@@ -169,6 +169,7 @@ class Ingest:
         self.pipeline.restore(state["pipeline"])
         self.refitter.restore(state["refitter"])
         self._source.resume(state["source"])
+        self.status = self._source.status  # so that windows saved as partial are served so
         self.rejections = Rejections(self.name, self.pipeline.records)
 
     def _position(self) -> State:

@@ -101,7 +101,8 @@ def test_a_deleted_topic_is_named_and_the_other_is_served(broker, run, crowdgaug
 def test_a_topic_of_a_pattern_may_come_and_go(broker, run):
     first = broker.topic()
     flags = "--kafka", broker.address, f"--topic-pattern={first}.*"
-    service = run(*flags, "--kafka-option=metadata_max_age_ms=200")
+    flags += ("--kafka-option=metadata_max_age_ms=200",)
+    service, replica = run(*flags), run(*flags, f"--consumer-group=g-{first}")
     broker.create(second := f"{first}-2")
     broker.produce(second, users(range(5)))
     reaches(5, service)
@@ -110,6 +111,9 @@ def test_a_topic_of_a_pattern_may_come_and_go(broker, run):
     reaches(5, service)
     until(lambda: service.metric("source_lag_records") == [0])
     assert (status(service)["gaps"], status(service)["problem"]) == (0, None)
+    broker.delete(first)
+    for each in (service, replica):
+        until(lambda each=each: "no topic matches" in each.get("/-/ready")[1])
 
 
 @pytest.mark.parametrize(("same_topic", "read", "gaps"), [(True, 103, 3), (False, 106, 4)])

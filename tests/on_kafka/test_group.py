@@ -136,7 +136,51 @@ def test_a_static_member_comes_back_without_a_rebalance(broker, run):
     second = run(*flags, "--kafka-option=group_instance_id=b")
     broker.produce(topic, [users([n], partition=n)[0] for n in range(4)])
     reaches(4, first, second)
-    assert (counting(second), first.log.count("now counting")) == (2, changes)
+    until(lambda: counting(second) == 2)
+    assert first.log.count("now counting") == changes
+
+
+def test_a_static_member_finds_partitions_that_were_added_while_it_was_away(broker, run):
+    topic = broker.topic()
+    flags = (
+        *broker.flags(topic),
+        f"--consumer-group=g-{topic}",
+        "--kafka-option=group_instance_id=a",
+    )
+    reaches(0, first := run(*flags))
+    first.kill()
+    broker.add_partitions(topic, 1)
+    broker.produce(topic, users([1], partition=1))
+    reaches(1, run(*flags))
+
+
+def test_a_quiet_partition_whose_old_records_expire_has_lost_nothing(broker, run):
+    topic = broker.topic()
+    flags = *broker.flags(topic), f"--consumer-group=g-{topic}", "--window=1s", "--grace=100ms"
+    reaches(0, first := run(*flags))
+    broker.produce(topic, users(range(5)))
+    until(lambda: first.after(5)["end"] and whole(first)["activity"]["events"] == 0)
+    time.sleep(0.5)
+    first.process.terminate()
+    assert first.process.wait(30) == 0
+    broker.delete_records(topic, 5)
+    broker.produce(topic, users([5]))
+    reaches(6, second := run(*flags))
+    assert status(second)["gaps"] == 0
+
+
+def test_sparse_partitions_do_not_make_a_healthy_group_partial(broker, run):
+    """Two get an event at the same moment, each after more than the grace."""
+    topic = broker.topic(20)
+    service = run(*broker.flags(topic), f"--consumer-group=g-{topic}", "--grace=500ms")
+    producer = broker.producer(**{"linger.ms": 20})
+    reaches(0, service)
+    with watching([service]):
+        for turn in range(40):
+            for partition in (turn % 10, turn % 10 + 10):
+                producer.produce(topic, **users([turn], partition=partition)[0])
+            time.sleep(0.1)
+        reaches(80, service)
 
 
 def test_a_gap_and_a_topic_made_again_outlive_a_handover(broker, run):

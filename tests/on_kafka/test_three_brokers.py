@@ -54,6 +54,7 @@ def test_partitions_with_no_leader_are_named_however_busy_the_rest_are(cluster, 
             assert report["coverage"] in (None, 4 / 6)
             assert service.metric("source_stalled", cause="offline") == [1, 1]
             assert f"{topic}[2, 5]: offline" in service.log
+        assert len(cluster.partitions(f"new-{topic}-summaries")[0].replicas) == 3
         cluster.add_partitions(topic, 1, on=[[1]])
         cluster.heal()
     cluster.produce(topic, [users([n], partition=n)[0] for n in (2, 5, 6)])

@@ -6,6 +6,7 @@ every report that was served can be held against a recount of the log, partition
 
 import bisect
 import json
+import logging
 import random
 import signal
 import threading
@@ -19,6 +20,8 @@ from confluent_kafka import KafkaException
 
 from tests.rig.live import ready
 from tests.rig.service import Service, fetch, until
+
+log = logging.getLogger(__name__)
 
 GRACE, REFIT = 3, 1
 # The seconds by which a partition may trail a window that is called whole, as the manual has them.
@@ -134,7 +137,9 @@ class Chaos:
         dice = random.Random(f"{self._seed}/{strike.__name__}")
         for _ in range(count):
             seconds = LONG if dice.random() < 0.15 else dice.random() * 3
-            self._done[strike(dice, seconds)] += 1
+            began, fault = time.time(), strike(dice, seconds)
+            self._done[fault] += 1
+            log.info("%.1f to %.1f: %s", began, time.time(), fault)
             time.sleep(dice.random() * 3)
 
     def _strike_broker(self, dice, seconds):
@@ -199,24 +204,23 @@ class Chaos:
             records=len(events),
             differing=[n for n, each in self._services.items() if not _comes_right(each, events)],
             whole=len(whole),
-            wrongly_whole=[report for report in whole if _is_wrong(report, times)],
-            rightly_partial=sum(_is_wrong(report, times) for report in partial),
+            wrongly_whole=[(r["by"], r["end"], e) for r in whole if (e := _errors_of(r, times))],
+            rightly_partial=sum(bool(_errors_of(report, times)) for report in partial),
         )
 
 
-def _is_wrong(report, times):
-    """Whether any partition has fewer events than the log had by then, or more."""
+def _errors_of(report, times):
+    """The partitions with fewer events than the log had by then, or more, and their bounds."""
     slack, start, end = TOLERANCES[report["by"].split()[0]], report["start"], report["end"]
-
-    def between(stamps, first, last):
-        return bisect.bisect_right(stamps, last) - bisect.bisect_left(stamps, first)
-
-    return not all(
-        between(stamps, start + 0.001, end - slack)
-        <= report.get(name, 0)
-        <= between(stamps, start - slack - (end - start) / 50, end + 0.001)
-        for name, stamps in times.items()
-    )
+    pane, errors = (end - start) / 50, {}
+    for name, stamps in times.items():
+        least, most = (
+            bisect.bisect_right(stamps, last) - bisect.bisect_left(stamps, first)
+            for first, last in ((start + 0.001, end - slack), (start - slack - pane, end + 0.001))
+        )
+        if not least <= report.get(name, 0) <= most:
+            errors[name] = least, report.get(name, 0), most
+    return errors
 
 
 def _comes_right(service, events):

@@ -1,5 +1,6 @@
 """Finds a Kafka cluster, and keeps its metadata fresh: the brokers, topics and leaders."""
 
+import math
 import re
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -14,11 +15,14 @@ from kafka.protocol.metadata import MetadataRequest
 
 from stream.errors import UserError
 from stream.sources.kafka.connections import Address, Connections
+from stream.sources.kafka.obstacles import Obstacle, obstacle_of
 from stream.sources.kafka.refusals import cause_of, is_refusal
 
 RETRY_SECONDS = 0.5  # after an error that a change in the cluster may mend
 _STARTING_SECONDS = 2.0  # for which a broker that may be just starting is tried again
 _NEXT_BROKER_SECONDS = 1.0  # after which another broker is asked too
+_DISTRUST_SECONDS = 300.0  # for which word of a topic that has been replaced is taken as stale
+LAST_BY_NAME = 12  # the last version of Fetch and Produce in which a topic goes by its name
 _NO_AUTO_CREATION_FROM = 4  # the version of Metadata in Kafka 0.11
 _SOUND_EPOCHS_FROM = 9  # before Kafka 2.4, metadata could have stale leader epochs
 
@@ -59,7 +63,7 @@ class Cluster:
         self._watched: dict[object, frozenset[str]] = {}  # by who watches them
         self._pattern: str | None = None
         self.matching: frozenset[str] = frozenset()  # the topics that the pattern matches
-        self._replaced_ids: set[str] = set()
+        self._replaced_at: dict[str, float] = {}  # by the id of a topic that was made again
         self._due = self.net.alarm()
         self._urgent = False
         try:
@@ -71,7 +75,7 @@ class Cluster:
 
     def watch(self, watcher: object, topics: Iterable[str]) -> None:
         """Keep these topics' metadata, in place of those that `watcher` named before."""
-        self._watched = self._watched | {watcher: frozenset(topics)}
+        self._watched[watcher] = frozenset(topics)
         if not self._watched[watcher] <= self.topics.keys():
             self.refresh_soon()
 
@@ -88,6 +92,9 @@ class Cluster:
         topic = self.topics.get(tp.topic)
         return topic.leaders.get(tp.partition) if topic else None
 
+    def explain(self, error: KafkaError) -> Obstacle:
+        return obstacle_of(error, self.options["sasl_mechanism"])
+
     async def refresh(self, with_pattern: bool = True) -> None:
         """Bring the metadata up to date now, or raise KafkaError."""
         if self._pattern and with_pattern:
@@ -97,7 +104,8 @@ class Cluster:
 
     async def list_topics(self) -> list[str]:
         response = await self.ask_any(lambda: _metadata_request(None))
-        return [each.name for each in response.topics if not each.is_internal]
+        hidden = self.options["exclude_internal_topics"]
+        return [each.name for each in response.topics if not (each.is_internal and hidden)]
 
     async def ask_any(self, make_request: Callable[[], Any]) -> Any:
         """Return the first answer of any broker, or raise KafkaError if none gives one.
@@ -116,8 +124,8 @@ class Cluster:
                 if answer.succeeded():
                     self.contact = address
                     return answer.value
-            if not waiting and any(answer.failed() for answer in asked.values()):
-                raise next(answer.exception for answer in asked.values() if answer.failed())
+            if not waiting and all(answer.failed() for answer in asked.values()):
+                raise next(iter(asked.values())).exception
 
     def close(self) -> None:
         self.net.close()
@@ -129,7 +137,7 @@ class Cluster:
         return response
 
     def _wanted(self) -> frozenset[str]:
-        return self.matching.union(*self._watched.values())
+        return self.matching.union(*self._watched.copy().values())
 
     def _enter(self, failure: str) -> Address:
         address, response = self._reach(self._bootstrap, failure)
@@ -189,7 +197,7 @@ class Cluster:
     def _newest(self, told: Any, with_epochs: bool) -> Topic:
         """Never go back to an earlier leader or topic, as a broker that has been frozen would."""
         known, topic_id = self.topics.get(told.name, Topic()), id_text(told.topic_id)
-        if topic_id in self._replaced_ids:
+        if time.monotonic() < self._replaced_at.get(topic_id, -math.inf) + _DISTRUST_SECONDS:
             return known
         if told.error_code:
             return Topic(known.id, told.error_code)
@@ -202,7 +210,7 @@ class Cluster:
                 if number not in leaders or leaders[number].epoch < leader.epoch:
                     leaders[number] = leader
         elif topic_id and known.id:
-            self._replaced_ids.add(known.id)
+            self._replaced_at[known.id] = time.monotonic()
         return Topic(topic_id, 0, leaders)
 
 

@@ -7,9 +7,11 @@ that depends on `kafka.net`, and uses none of its private names.
 
 import socket
 import ssl
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from kafka.errors import KafkaConnectionError, KafkaError, KafkaTimeoutError
@@ -31,6 +33,7 @@ Task: TypeAlias = Coroutine[Any, Any, T]
 
 # The library asks a socket for 4 kB at a time, and gives up the GIL for each.
 _READ_BYTES = 2**18
+_THROTTLE_SECONDS = 0.02  # between looks at whether a broker's quota lets us ask again
 _BUFFERS = {"receive_buffer_bytes": socket.SO_RCVBUF, "send_buffer_bytes": socket.SO_SNDBUF}
 
 
@@ -108,6 +111,12 @@ class Connections:
     async def sleep(self, seconds: float) -> None:
         await self._loop.sleep(seconds)
 
+    async def wait(self, future: Future, seconds: float | None) -> None:
+        """Wait until the future is done, or for at most so long."""
+        done = self.alarm()
+        future.add_both(lambda _: done.notify())
+        await done(seconds)
+
     async def ask(
         self, address: Address, request: Any, lane: object = None, seconds: float | None = None
     ) -> Any:
@@ -116,6 +125,10 @@ class Connections:
         A broker answers a connection's requests in turn, so each `lane` has its own connection.
         """
         key = address, lane
+        while (
+            key in self._open and "throttle" in self._open[key].paused and self._open[key].connected
+        ):
+            await self.sleep(_THROTTLE_SECONDS)
         if key not in self._open or self._open[key].closed:
             self._open[key] = KafkaConnection(
                 self._loop, str(address), self._version, **self._options
@@ -136,7 +149,8 @@ class Connections:
 
         self.call(hang_up)
         self._loop.stop(1000)
-        self._loop.close()
+        with suppress(RuntimeError):  # the loop is still busy, and will end with the process
+            self._loop.close()
 
     async def _connect(self, key: tuple[Address, object]) -> None:
         options, connection = self._options, self._open[key]
@@ -155,13 +169,7 @@ class Connections:
         self._failures[key] = 0 if connection.connected else failures + 1
 
     async def _dial(self, address: Address, deadline: float) -> KafkaTCPTransport:
-        options = self._options
-        settings = [
-            (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1),
-            *((socket.SOL_SOCKET, _BUFFERS[k], options[k]) for k in _BUFFERS if options[k]),
-        ]
-        proxy = options["proxy_url"] or options["socks5_proxy"]
-        opened = await create_connection(self._loop, *address, settings, proxy, deadline)
+        options, opened = self._options, await self._open_socket(address, deadline)
         plain = _BulkSocket(fileno=opened.detach())
         plain.setblocking(False)
         if "SSL" not in options["security_protocol"]:
@@ -171,13 +179,44 @@ class Connections:
             context.sslsocket_class = _BulkTlsSocket
             transport = KafkaSSLTransport(self._loop, plain, address.host, ssl_context=context)
         # The library would wait for ever on a handshake that is not answered.
-        done = self.alarm()
         handshake = self._loop.call_soon_with_future(transport.handshake)
-        handshake.add_both(lambda _: done.notify())
-        await done(deadline - time.monotonic())
+        await self.wait(handshake, deadline - time.monotonic())
         if handshake.succeeded():
             return transport
         transport.abort()
         if handshake.failed():
             raise KafkaConnectionError(f"TLS handshake: {handshake.exception}")
         raise KafkaTimeoutError
+
+    async def _open_socket(self, address: Address, deadline: float) -> Any:
+        options = self._options
+        settings = [
+            (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1),
+            *((socket.SOL_SOCKET, _BUFFERS[k], options[k]) for k in _BUFFERS if options[k]),
+        ]
+        proxy = options["proxy_url"] or options["socks5_proxy"]
+        failure = KafkaConnectionError("DNS")
+        for host in [address.host] if proxy else await self._resolve(address, deadline):
+            try:
+                return await create_connection(
+                    self._loop, host, address.port, settings, proxy, deadline
+                )
+            except KafkaConnectionError as error:
+                failure = error
+        raise failure
+
+    async def _resolve(self, address: Address, deadline: float) -> list[str]:
+        """Look the name up on a thread, since a slow name server would hold up every broker."""
+        hosts: list[str] = []
+
+        def look_up() -> None:
+            with suppress(OSError, UnicodeError):
+                found = socket.getaddrinfo(*address, type=socket.SOCK_STREAM)
+                hosts.extend(str(each[4][0]) for each in found)
+            with suppress(RuntimeError):  # the loop has been closed meanwhile
+                done.notify()
+
+        done = self.alarm()
+        threading.Thread(target=look_up, daemon=True).start()
+        await done(deadline - time.monotonic())
+        return hosts

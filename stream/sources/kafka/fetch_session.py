@@ -6,12 +6,13 @@ from uuid import UUID
 
 from kafka.protocol.consumer import FetchRequest
 
-from stream.sources.kafka.cluster import Leader, id_text
+from stream.sources.kafka.cluster import LAST_BY_NAME, Leader, id_text
 from stream.sources.kafka.positions import Cursor, Position, by_topic
 
-# From version 13 a topic is named by its id, so one that was made again cannot be read by mistake.
-_LAST_BY_NAME, _LAST_KNOWN = 12, 15
+_LAST_KNOWN = 15
 _NO_SESSION = -1
+# A cursor that checks timestamps starts early by a transaction's marker and the record before it.
+PEEK = 2
 
 
 class FetchSession:
@@ -21,8 +22,8 @@ class FetchSession:
         self._id = self._epoch = 0
         self._shape: object = None  # a session cannot outlive a change in how topics are named
 
-    def request(self, cursors: Sequence[Cursor], max_bytes: int, peek: int) -> FetchRequest:
-        """Ask for the cursors' records. One that checks stamps starts `peek` offsets early."""
+    def request(self, cursors: Sequence[Cursor], max_bytes: int, rack: str) -> FetchRequest:
+        """Ask for the cursors' records. The leader may send us to a follower in our `rack`."""
         options, topic = self._options, FetchRequest.FetchTopic
         ids = {cursor.tp.topic: cursor.position.topic_id for cursor in cursors}
         if ids != self._shape:
@@ -37,7 +38,7 @@ class FetchSession:
                 topic.FetchPartition(
                     partition=cursor.tp.partition,
                     current_leader_epoch=cursor.leader.epoch,
-                    fetch_offset=max(0, cursor.position.offset - peek * cursor.checks_stamps),
+                    fetch_offset=max(0, cursor.position.offset - PEEK * cursor.checks_stamps),
                     partition_max_bytes=options["max_partition_fetch_bytes"],
                 ),
             )
@@ -62,15 +63,16 @@ class FetchSession:
                 FetchRequest.ForgottenTopic(**names[name], partitions=numbers)
                 for name, numbers in by_topic(gone)
             ],
-            rack_id=options["client_rack"],
-            max_version=_LAST_KNOWN if all(ids.values()) else _LAST_BY_NAME,
+            rack_id=rack,
+            # A topic that is asked for by its id cannot be mistaken for one that was made again.
+            max_version=_LAST_KNOWN if all(ids.values()) else LAST_BY_NAME,
         )
 
     def answers(self, response: Any) -> Iterator[tuple[Cursor, Any]]:
         """Yield each cursor's part of the response. Those with nothing new may be left out."""
         self._id = response.session_id
         self._epoch = self._epoch % (2**31 - 1) + 1 if self._id else 0
-        by_id = response.API_VERSION > _LAST_BY_NAME
+        by_id = response.API_VERSION > LAST_BY_NAME
         cursors = {
             (position.topic_id if by_id else cursor.tp.topic, cursor.tp.partition): cursor
             for cursor, (position, *_) in (self.asked.items() if response.responses else ())

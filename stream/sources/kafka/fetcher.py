@@ -19,7 +19,7 @@ from kafka.errors import (
 
 from stream.sources.kafka.batches import Fetched, has_unstamped, list_batches
 from stream.sources.kafka.cluster import NO_BROKER, NO_LEADER, RETRY_SECONDS, Cluster
-from stream.sources.kafka.fetch_session import FetchSession
+from stream.sources.kafka.fetch_session import PEEK, FetchSession
 from stream.sources.kafka.obstacles import (
     OFFLINE,
     THROTTLED,
@@ -40,7 +40,8 @@ from stream.sources.kafka.positions import (
 
 log = logging.getLogger(__name__)
 
-_PEEK = 2  # offsets: a transaction's marker, and the record before it
+_LEADERS_ONLY_SECONDS = 300.0  # after a follower could not be reached
+_TRAVEL_SECONDS = 0.5  # that an answer may take, besides the wait that we ask for
 _QUOTA_SECONDS = 11.0  # over which a broker averages a client's rate, by default
 _EXPIRED_SESSION = FetchSessionIdNotFoundError.errno, InvalidFetchSessionEpochError.errno
 
@@ -71,6 +72,7 @@ class Fetcher:
         self._cluster, self._net, self._options = cluster, cluster.net, cluster.options
         self._committed = self._options["isolation_level"] == "read_committed"
         self._checks_stamps, self._since = checks_stamps, 0
+        self._leaders_only_until = 0.0
         self._cursors: Sequence[Cursor] = ()
         self._routes: dict[int, list[Cursor]] = {}  # by broker, the longest unserved first
         self._alarms: dict[int, Any] = {}  # of the brokers that are being served
@@ -140,7 +142,9 @@ class Fetcher:
             except KafkaError as error:
                 session.reset()
                 still_here = set(self._routes.get(node, ())).intersection(ready)
-                self._fail(still_here, obstacle_of(error, self._options["sasl_mechanism"]))
+                if any(cursor.follower == node for cursor in still_here):
+                    self._leaders_only_until = time.monotonic() + _LEADERS_ONLY_SECONDS
+                self._fail(still_here, self._cluster.explain(error))
         del self._alarms[node]
 
     async def _settle(self, ask: Ask, cursors: list[Cursor]) -> None:
@@ -172,7 +176,9 @@ class Fetcher:
         self, ask: Ask, node: int, session: FetchSession, cursors: list[Cursor]
     ) -> None:
         share = max(self._options["fetch_max_bytes"] // max(len(self._routes), 1), 1)
-        response = await ask(session.request(cursors, share, _PEEK))
+        sent_at = time.monotonic()
+        rack = self._options["client_rack"] if sent_at >= self._leaders_only_until else ""
+        response = await ask(session.request(cursors, share, rack))
         if response.error_code in _EXPIRED_SESSION:
             session.reset()
             return
@@ -192,7 +198,9 @@ class Fetcher:
                     self._accept(cursor, answer)
                     if answer.records:
                         served.add(cursor)
-            self._news.heard |= dict.fromkeys(current, now)
+            # An answer that has waited for us, as when we were frozen, is as old as its request.
+            due = sent_at + self._options["fetch_max_wait_ms"] / 1000 + _TRAVEL_SECONDS
+            self._news.heard |= dict.fromkeys(current, min(now, due))
             if served:
                 self._untaken.add(node)
                 self._routes.get(node, []).sort(key=served.__contains__)
@@ -217,7 +225,7 @@ class Fetcher:
         if cursor.checks_stamps:
             if not raw:
                 return
-            earlier = list_batches(raw, position.offset - _PEEK, written, ())
+            earlier = list_batches(raw, position.offset - PEEK, written, ())
             if has_unstamped(earlier, position.offset):
                 self._move(cursor, Move(Position(EARLIEST, -1, position.topic_id)))
                 return

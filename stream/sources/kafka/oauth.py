@@ -1,6 +1,7 @@
 """Bearer tokens for SASL OAUTHBEARER: from a file, or by OAuth 2's client-credentials grant."""
 
 import logging
+import threading
 import time
 from collections.abc import Callable, Mapping
 from urllib.parse import quote_plus, urlencode
@@ -19,6 +20,7 @@ SETTINGS = [PREFIX + name for name in (*_GRANT, "scope", "cafile", "token_file",
 # A token is renewed after this share of its life. The rest is time to outlast an outage.
 _RENEW_AT = 0.75
 _RETRY_SECONDS = 5
+_WAIT_SECONDS = 1.0  # for a new token, during which no broker is read
 _ASSUMED_LIFE = 60.0  # seconds, when the endpoint does not say
 
 
@@ -31,6 +33,7 @@ class Tokens(AbstractTokenProvider):  # type: ignore[misc]
         """Gets the first token, so that a mistake shows at once."""
         self._settings = {key.removeprefix(PREFIX): value for key, value in settings.items()}
         self._clock, self._token, self._renew_at = clock, "", 0.0
+        self._renewal: threading.Thread | None = None
         if "token_file" not in self._settings and not self._settings.keys() >= set(_GRANT):
             needed = ", ".join(PREFIX + name for name in _GRANT)
             raise UserError(f"OAUTHBEARER needs {PREFIX}token_file, or all of {needed}")
@@ -45,16 +48,21 @@ class Tokens(AbstractTokenProvider):  # type: ignore[misc]
 
     def token(self) -> str:
         """If renewal fails the last token is offered, and the broker judges whether it is good."""
-        if self._clock() >= self._renew_at:
-            try:
-                self._renew()
-            except (UserError, UnavailableError) as error:
-                log.warning("cannot renew the OAuth token: %s", error)
-                self._renew_at = self._clock() + _RETRY_SECONDS
+        if self._clock() >= self._renew_at and not (self._renewal and self._renewal.is_alive()):
+            self._renewal = threading.Thread(target=self._try_to_renew, daemon=True)
+            self._renewal.start()
+            self._renewal.join(_WAIT_SECONDS)
         return self._token
 
     def extensions(self) -> dict[str, str]:
         return self._extensions
+
+    def _try_to_renew(self) -> None:
+        try:
+            self._renew()
+        except (UserError, UnavailableError) as error:
+            log.warning("cannot renew the OAuth token: %s", error)
+            self._renew_at = self._clock() + _RETRY_SECONDS
 
     def _renew(self) -> None:
         if path := self._settings.get("token_file"):

@@ -20,6 +20,7 @@ _DEFAULTS = {
     "metadata_max_age_ms": 10_000,  # how soon a new partition is noticed
     "session_timeout_ms": 10_000,  # how soon a dead replica's partitions are taken over
     "heartbeat_interval_ms": 1000,
+    # These are for the library's producer, which `simulate` uses.
     "metrics_enabled": False,
     "allow_auto_create_topics": False,
 }

@@ -15,6 +15,9 @@ from stream.sources.kafka.obstacles import (
 )
 from stream.sources.kafka.positions import Cursor, Position
 
+# Past this, time waits for a partition that is silent or held, though it is not yet named.
+OVERDUE_SECONDS = 1.5
+
 
 @dataclass(eq=False, slots=True)
 class Partition:
@@ -52,9 +55,11 @@ class Partition:
 
     def receive(self, update: Update) -> None:
         if update.ends or update.lost:
-            if not (update.ends and self.ends and update.ends[0] == self.ends[0]):
+            before, self.ends = self.ends, update.ends
+            if not before:  # a transaction that is open at first sight may be an old one
+                self.held_for = OVERDUE_SECONDS if self.withheld else 0.0
+            elif not self.ends or self.ends[0] != before[0]:
                 self.held_for = 0.0
-            self.ends = update.ends
         self.queue.append(update)
 
     def stall(self, answer_seconds: float) -> tuple[Obstacle, float] | None:

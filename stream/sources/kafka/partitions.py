@@ -61,6 +61,7 @@ class Partitions:
         """Notice partitions that are new or gone, and return those that are no longer read."""
         if self._cluster.topics is self._metadata and not self._absent_since:
             return []
+        self._metadata = self._cluster.topics  # first, so that a change from now on is noticed
         self._update_existing()
         gone = []
         if self._owned is None:
@@ -68,7 +69,6 @@ class Partitions:
             if new := [tp for tp in self.existing if tp not in self.followed]:
                 log.info("stream %s: following %d new partitions", self._config.name, len(new))
                 self._add(dict.fromkeys(new, Position(EARLIEST)))
-        self._metadata = self._cluster.topics
         self._fetcher.follow([part.cursor for part in self.followed.values()], self._since)
         return gone
 
@@ -95,9 +95,8 @@ class Partitions:
         return bounds
 
     def _add(self, starts: Owned) -> None:
-        if None in starts.values():
-            window = max(each.seconds for each in self._config.windows)
-            self._since = max(0, round((time.time() - window) * 1000))
+        window = max(each.seconds for each in self._config.windows)
+        self._since = max(0, round((time.time() - window) * 1000))
         free = max((part.index + 1 for part in self.followed.values()), default=0)
         for index, tp in enumerate(sorted(starts.keys() - self.followed.keys()), free):
             self.followed[tp] = Partition.at(tp, index, starts[tp] or self._start)

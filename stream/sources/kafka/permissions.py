@@ -13,15 +13,14 @@ from kafka.errors import (
     TopicAuthorizationFailedError,
 )
 from kafka.protocol.consumer import FetchRequest, HeartbeatRequest
-from kafka.protocol.producer import ProduceRequest
 
 from stream.config.model import Stream
 from stream.errors import UserError
-from stream.sources.kafka.cluster import Cluster
-from stream.sources.kafka.obstacles import DELETED, DENIED, obstacle_of, obstacle_of_topic
+from stream.sources.kafka.cluster import LAST_BY_NAME, Cluster
+from stream.sources.kafka.obstacles import DELETED, DENIED, obstacle_of_topic
+from stream.sources.kafka.produce import produce_request
 
 _NO_PARTITION = 2**31 - 1
-_LAST_BY_NAME = 12  # of both Fetch and Produce
 
 
 async def require_topics(cluster: Cluster, config: Stream, every_one: bool = False) -> None:
@@ -29,7 +28,7 @@ async def require_topics(cluster: Cluster, config: Stream, every_one: bool = Fal
 
     With `every_one`, any topic that is missing or denied is an error.
     """
-    cluster.watch(config.name, config.topic)
+    cluster.watch("the stream", config.topic)
     cluster.watch_pattern(config.topic_pattern)
     try:
         await cluster.refresh()
@@ -41,7 +40,7 @@ async def require_topics(cluster: Cluster, config: Stream, every_one: bool = Fal
             raise UserError(_no_topic(hidden + missing, await cluster.list_topics()))
         denied = await denied_reading(cluster, present)
     except KafkaError as error:
-        raise UserError(obstacle_of(error, cluster.options["sasl_mechanism"]).detail) from None
+        raise UserError(cluster.explain(error).detail) from None
     for name in sorted(denied):
         if every_one or name in config.topic or denied == present:
             raise UserError(f'an ACL denies us reading topic "{name}"; grant Read on it')
@@ -62,7 +61,7 @@ async def denied_reading(cluster: Cluster, names: Collection[str]) -> set[str]:
     topic = FetchRequest.FetchTopic
     nowhere = [topic.FetchPartition(partition=_NO_PARTITION)]
     topics = [topic(topic=name, partitions=nowhere) for name in names]
-    response = await cluster.ask_any(lambda: FetchRequest(topics=topics, max_version=_LAST_BY_NAME))
+    response = await cluster.ask_any(lambda: FetchRequest(topics=topics, max_version=LAST_BY_NAME))
     return {
         each.topic
         for each in response.responses
@@ -71,14 +70,7 @@ async def denied_reading(cluster: Cluster, names: Collection[str]) -> set[str]:
 
 
 async def may_write(cluster: Cluster, name: str) -> bool:
-    topic = ProduceRequest.TopicProduceData
-    nowhere = [topic.PartitionProduceData(index=_NO_PARTITION, records=b"")]
-    topics = [topic(name=name, partition_data=nowhere)]
-    response = await cluster.ask_any(
-        lambda: ProduceRequest(
-            transactional_id=None, acks=1, topic_data=topics, max_version=_LAST_BY_NAME
-        )
-    )
+    response = await cluster.ask_any(lambda: produce_request(name, _NO_PARTITION, b""))
     code: int = response.responses[0].partition_responses[0].error_code
     return bool(code != TopicAuthorizationFailedError.errno)
 

@@ -53,7 +53,7 @@ class Cursor:
 
 
 class Move(NamedTuple):
-    """A leader's word on a position."""
+    """The position that a partition's leader has confirmed, found or put in place of ours."""
 
     position: Position
     loss: str = ""  # what has happened to the log, if records were lost

@@ -18,7 +18,7 @@ from stream.sources.kafka.cluster import Cluster
 from stream.sources.kafka.fetcher import Fetcher
 from stream.sources.kafka.obstacles import DELETED, Obstacle
 from stream.sources.kafka.options import client_options
-from stream.sources.kafka.partition import Partition
+from stream.sources.kafka.partition import OVERDUE_SECONDS, Partition
 from stream.sources.kafka.partitions import Owned, Partitions
 from stream.sources.kafka.permissions import require_topics
 from stream.sources.kafka.positions import Position
@@ -26,10 +26,9 @@ from stream.sources.kafka.records import Gatherer
 from stream.sources.source import Status, describe_stalls
 from stream.state.format import State
 
-# Past this, time waits for a partition that is silent or held, though it is not yet named.
-_OVERDUE_SECONDS = 1.5
 # After a longer wait between reads we may have been frozen, which says nothing of the brokers.
 _LONGEST_STEP_SECONDS = 3.0
+NO_TOPICS = "no topic matches the pattern any more"
 
 
 def open_cluster(config: Stream) -> Cluster:
@@ -73,6 +72,7 @@ class KafkaSource:
         stalls = tuple(obstacle.at(tp) for tp, obstacle in obstacles.items())
         blocked = {tp for tp, obstacle in obstacles.items() if not obstacle.only_delays}
         problem = describe_stalls(stalls) if parts and len(blocked) == len(parts) else None
+        problem = problem if self.partitions.existing else NO_TOPICS
         lag = {
             tp: part.lag + (part.withheld if tp in obstacles else 0)
             for tp, part in parts.items()
@@ -89,6 +89,11 @@ class KafkaSource:
             problem, caught_up, lag, self.losses, behind, stalls, partial, cluster=self.cluster.id
         )
 
+    @property
+    def has_more(self) -> bool:
+        """Whether records have been fetched that are still to be handed over."""
+        return bool(self._ready)
+
     def obstacles(self) -> Mapping[TopicPartition, Obstacle]:
         """Return what has been holding up each partition that is stalled."""
         stalls = ((tp, p.stall(self._answer_seconds)) for tp, p in self.partitions.followed.items())
@@ -98,7 +103,13 @@ class KafkaSource:
         """Tell whether records may be waiting that we cannot see, so that time must not pass."""
         part = self.partitions.followed[tp]
         silent_for = time.monotonic() - part.heard_at - self._answer_seconds
-        return part.cursor.obstacle != DELETED and max(silent_for, part.held_for) > _OVERDUE_SECONDS
+        return part.cursor.obstacle != DELETED and max(silent_for, part.held_for) >= OVERDUE_SECONDS
+
+    def unseen_for(self, tp: TopicPartition) -> float:
+        """Return the seconds for which records may have been written that we could not fetch."""
+        part = self.partitions.followed[tp]
+        held_for = part.held_for + self._answer_seconds if part.withheld else 0.0
+        return max(time.monotonic() - part.heard_at, held_for)
 
     def lacks(self, tp: TopicPartition) -> bool:
         """Tell whether the windows lack this partition. A delay within the grace does not count."""
@@ -113,7 +124,7 @@ class KafkaSource:
         return self._chunk()
 
     def read_one(self, timeout: float) -> tuple[Partition, Position, Chunk] | None:
-        """Return a Chunk of a single partition, after that partition and its position before."""
+        """Return a partition, its position before this read, and a Chunk of its records alone."""
         self._refill(timeout)
         while self._ready:
             before = (part := self._ready.popleft()).position
@@ -159,7 +170,7 @@ class KafkaSource:
             part.wait(waited, now)
             if cursor in news.heard:
                 part.heard_at, part.silent_for = news.heard[cursor], 0.0
-            elif part.silent_for > self._answer_seconds + _OVERDUE_SECONDS or cursor.obstacle:
+            elif part.silent_for > self._answer_seconds + OVERDUE_SECONDS or cursor.obstacle:
                 self.cluster.refresh_soon()
         self._was_caught_up = True  # whether what is now queued reaches the end of its partitions
         for update in news.updates:
