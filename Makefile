@@ -7,7 +7,7 @@ demo: .venv/.installed
 	$(BIN)/crowdgauge demo
 
 test: lint tools
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --dist loadfile # the Kafka tests mostly wait
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
