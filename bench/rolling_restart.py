@@ -20,7 +20,7 @@ from tests.rig.live import ready, whole
 from tests.rig.service import COMMAND, Service, until
 
 PARTITIONS = 6
-CSV = "--user=user", "--symbol=action", "--time=time"
+CSV = "--user=user", "--time=time"
 # By a file's ending: its fields, what Kafka's records need besides, and a line's key.
 LAYOUTS = {
     ".csv.gz": (
@@ -39,7 +39,11 @@ LAYOUTS = {
 
 def counts_of(report):
     if report["activity"]:
-        return report["records"], report["activity"]["profile"], report["symbols"]["counts"]
+        return (
+            report["records"],
+            report["activity"]["profile"],
+            report["symbols"] and report["symbols"]["counts"],
+        )
     return None
 
 
@@ -55,10 +59,13 @@ def write(kafka, topic, records, restarted):
 
 def replay(kafka, path):
     fields, on_kafka, key_of = next(v for end, v in LAYOUTS.items() if path.name.endswith(end))
+    lines = gzip.decompress(path.read_bytes()).splitlines()
+    if path.name.endswith(".csv.gz"):
+        del lines[0]
+        fields += ("--symbol=action",) * bool(lines[0].split(b",")[2])  # one log has no actions
     fields += ("--max-symbols=500",)
     analysis = subprocess.check_output([COMMAND, "analyze", path, "--json", *fields])
     (expected,) = json.loads(analysis)["reports"]
-    lines = gzip.decompress(path.read_bytes()).splitlines()[path.name.endswith(".csv.gz") :]
     records = [{"value": line, "key": key_of(line)} for line in lines]
     topic = kafka.topic(PARTITIONS, config={"min.insync.replicas": 2})
     days = math.ceil((expected["end"] - expected["start"]) / 86400 * 1.1)

@@ -78,7 +78,7 @@ class Pipeline:
         return Records.of(self._records)
 
     @property
-    def _complete_from(self) -> int:
+    def complete_from(self) -> int:
         """Lost records are older than their partition's next one, and than the news of the loss."""
         return max([self._gaps_closed_at, *self._gaps.values()])
 
@@ -151,11 +151,11 @@ class Pipeline:
     def mergeable(self, sampled: int) -> tuple[Summary, ...]:
         """A replica's snapshot of one partition. The merged stream's forecasts are checked."""
         self._closings.clear()
-        return tuple(s for w in self.windows for s in w.mergeable(self._complete_from, sampled))
+        return tuple(s for w in self.windows for s in w.mergeable(self.complete_from, sampled))
 
     def snapshot(self, status: Status) -> Snapshot:
         with self._lock:
-            summaries = [s for w in self.windows for s in w.summaries(self._complete_from)]
+            summaries = [s for w in self.windows for s in w.summaries(self.complete_from)]
             if status.partial or self.timeline.trails(status.behind):
                 summaries = [replace(summary, partial=True) for summary in summaries]
             closings = tuple(self._closings)
@@ -216,7 +216,7 @@ class Pipeline:
             for window in self.windows:
                 for period in add_closing(window, batch, self.timeline.newest):
                     if not self.timeline.trails(behind, window.clock):
-                        self._closings.append(window.closing(period, self._complete_from))
+                        self._closings.append(window.closing(period, self.complete_from))
             if self._retired:
                 self._count_unseen(batch)
 

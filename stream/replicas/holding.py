@@ -27,6 +27,7 @@ class Holding:
         self.tp, self.pipeline = tp, pipeline
         self.owner = uuid.uuid4().hex
         self.start = last.restart if last else None
+        self.read_before = last.reached.position if last else None
         self.losses = self.start.losses if self.start else 0
         self.revoked_at: float | None = None  # when the group gave the partition to another
         self._marks: deque[tuple[int, Mark]] = deque()  # with the newest time before each

@@ -196,7 +196,7 @@ class Replica:
             for holding in self._holdings.values():
                 holding.pipeline.share_out(budget)
             starts = {tp: h.start.position if h.start else None for tp, h in self._holdings.items()}
-            self._source.own(starts)
+            self._source.own(starts, {tp: h.read_before for tp, h in self._holdings.items()})
         self._exchange.follow_shards(kept, self._partitions)
 
     def _take(self, tp: TopicPartition, budget: Budget) -> Holding:

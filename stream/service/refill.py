@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from stream.errors import UserError
+from stream.errors import UnavailableError, UserError
 from stream.pipeline import Pipeline
 from stream.sources.source import Rereadable
 from stream.windows.budget import Budget
@@ -24,8 +24,9 @@ def refill(pipeline: Pipeline, source: Rereadable, goes_on: Callable[[], bool]) 
     config = pipeline.config
     pairs = zip(config.windows, pipeline.windows, strict=True)
     lacking = {length: window for length, window in pairs if window.joined_late}
+    dated = config.kafka or "time" in pipeline.decoder.roles
     # Records that are held back lie before the position too, and have yet to be counted.
-    if not lacking or "time" not in pipeline.decoder.roles or pipeline.timeline.held is not None:
+    if not lacking or not dated or pipeline.timeline.held is not None:
         return
     assert source.format
     budget = Budget(sum(window.budget.nbytes for window in lacking.values()))
@@ -35,13 +36,14 @@ def refill(pipeline: Pipeline, source: Rereadable, goes_on: Callable[[], bool]) 
             if not goes_on():
                 return
             again.feed(chunk, time.time_ns() // 1000)
-    except UserError as error:
+    except (UserError, UnavailableError) as error:
         log.warning("stream %s: its new windows start empty, since %s", config.name, error)
         return
     while again.timeline.held is not None:
         time.sleep(_WITNESS_POLL_SECONDS)
         again.rest(time.time_ns() // 1000)
     for old, new in zip(lacking.values(), again.windows, strict=True):
+        new.begin_at(again.complete_from)  # so that it is partial if the log is too short
         new.advance(old.clock)
         if again.records.counted and new.whole.events.total() >= old.whole.events.total():
             pipeline.swap(old, new)

@@ -11,7 +11,7 @@ import pytest
 from confluent_kafka import TopicCollection
 
 from stream.state import format as checkpoint
-from tests.rig.live import reaches, stalled, status, users, whole
+from tests.rig.live import reaches, ready, stalled, status, users, whole
 from tests.rig.service import until
 from tests.rig.topics import done
 
@@ -75,6 +75,34 @@ def test_a_topic_that_is_made_again_is_read_once(broker, run, tmp_path, meanwhil
     reaches(3000 + more, service)
     assert whole(service)["activity"]["profile"] == {"1": 3000 + more}
     assert status(service)["gaps"] == 1
+
+
+@pytest.mark.parametrize("log", ["whole", "too short", "made again"])
+def test_a_window_that_is_added_is_filled_from_the_topic(broker, run, tmp_path, log):
+    """One record a second for 20 minutes, and 100 more while the service is down."""
+    topic = broker.topic(2)
+    flags = *broker.flags(topic), "--state-dir", tmp_path, "--window=5m"
+    now = time.time()
+    stamps = [int((now - age) * 1000) for age in range(1200, 0, -1)]
+    broker.produce(
+        topic, [users([t], partition=i % 2, timestamp=t)[0] for i, t in enumerate(stamps)]
+    )
+    first = run(*flags)
+    until(lambda: ready(first))
+    stop(first)
+    if log == "too short":
+        broker.delete_records(topic, 400, partition=1)
+    elif log == "made again":
+        broker.delete(topic)
+        broker.create(topic, 2)
+    broker.produce(topic, users(range(100)))
+    service = run(*flags, "--window=15m")
+    until(lambda: ready(service))
+    added = service.reports()[1]
+    kept = [t for i, t in enumerate(stamps) if log == "whole" or i % 2 == 0 or i >= 800]
+    inside = sum(t >= added["start"] * 1000 for t in kept) * (log != "made again")
+    assert (added["activity"]["profile"], added["partial"]) == ({"1": inside + 100}, log != "whole")
+    assert inside > 600 or log == "made again"
 
 
 def test_a_deleted_topic_is_named_and_the_other_is_served(broker, run, crowdgauge):

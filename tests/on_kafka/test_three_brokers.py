@@ -131,6 +131,7 @@ def test_an_unclean_election_is_a_gap_and_all_that_follows_is_read(cluster, run,
             )
         # A replica reads its window from the log again, and so agrees with the log as it now is.
         until(lambda each=replica, more=more: each.metric("users_seen") == [2000 + more])
+        assert (status(replica)["gaps"], "cut back from offset 5000" in replica.log) == (1, True)
 
 
 def elect_uncleanly(kafka, topics):

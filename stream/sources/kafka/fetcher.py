@@ -117,6 +117,7 @@ class Fetcher:
         if topic.id and topic.id != position.topic_id:
             cursor.position, cursor.confirmed = position._replace(topic_id=topic.id), False
             if position.topic_id:
+                cursor.read_before = None
                 start = Position(EARLIEST, -1, topic.id)
                 self._move(cursor, Move(start, "was deleted and made again, at offset"))
         leader = topic.leaders.get(cursor.tp.partition, NO_LEADER)
@@ -149,11 +150,13 @@ class Fetcher:
 
     async def _settle(self, ask: Ask, cursors: list[Cursor]) -> None:
         """Have the leader confirm each position, or look one up."""
+        await self._confirm_earlier_reading(ask, cursors)
+        cursors = [cursor for cursor in cursors if not (cursor.read_before or cursor.settled)]
         for cursor in cursors:
             cursor.confirmed |= min(cursor.position.epoch, cursor.leader.epoch) < 0
         asked = {cursor: cursor.place for cursor in cursors}
         moves: dict[Cursor, Move | int] = {}
-        if doubted := [cursor for cursor in cursors if not cursor.confirmed]:
+        if doubted := {cursor: cursor.position for cursor in cursors if not cursor.confirmed}:
             moves |= await confirm(ask, doubted)
         if lost := [c for c in cursors if c.confirmed and not c.settled and c not in moves]:
             moves |= await look_up(ask, lost, self._since, self._committed)
@@ -171,6 +174,22 @@ class Fetcher:
                     cursor.retry_at = time.monotonic() + RETRY_SECONDS
                 self._move(cursor, move)
             cursor.confirmed, cursor.out_of_range = True, False
+
+    async def _confirm_earlier_reading(self, ask: Ask, cursors: list[Cursor]) -> None:
+        """Tell of a loss if a log that is to be read again no longer has all that it had."""
+        for cursor in cursors:
+            before = cursor.read_before
+            if before and min(before.epoch, cursor.leader.epoch) < 0:
+                cursor.read_before = None
+        earlier = {cursor: cursor.read_before for cursor in cursors if cursor.read_before}
+        for cursor, move in (await confirm(ask, earlier) if earlier else {}).items():
+            if isinstance(move, int):
+                self._fail([cursor], obstacle_of(move))
+            elif cursor.read_before:
+                cursor.read_before = None
+                if move.loss:
+                    log.warning("%s[%d] %s %d", *cursor.tp, move.loss, earlier[cursor].offset)
+                    self._tell(Update(cursor, cursor.position, gap=True, lost=True))
 
     async def _fetch(
         self, ask: Ask, node: int, session: FetchSession, cursors: list[Cursor]

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 from kafka import TopicPartition
 
+from stream.decode.text import Ints
+from stream.sources.kafka.batches import NEXT
 from stream.sources.kafka.fetcher import Update
 from stream.sources.kafka.obstacles import (
     NO_ANSWER,
@@ -26,6 +28,7 @@ class Partition:
     cursor: Cursor
     queue: deque[Update] = field(default_factory=deque)
     ends: tuple[int, int] | None = None  # of what may be read, and of what has been written
+    stop_at: int | None = None  # the offset from which no record is handed over
     heard_at: float = 0.0
     # Seconds for which the reader has seen it so. Time in which the reader was frozen is left out.
     silent_for: float = 0.0
@@ -33,8 +36,26 @@ class Partition:
     throttled_for: float = 0.0
 
     @staticmethod
-    def at(tp: TopicPartition, index: int, position: Position) -> "Partition":
-        return Partition(index, position, Cursor(tp, position))
+    def at(
+        tp: TopicPartition, index: int, position: Position, read_before: Position | None = None
+    ) -> "Partition":
+        return Partition(index, position, Cursor(tp, position, read_before=read_before))
+
+    def again_from(self, start: Position) -> "Partition":
+        """Return a Partition that reads from `start` up to where this one is."""
+        start = start._replace(topic_id=self.position.topic_id)
+        again = Partition.at(self.cursor.tp, self.index, start, read_before=self.position)
+        again.stop_at = self.position.offset
+        return again
+
+    @property
+    def is_finished(self) -> bool:
+        return self.stop_at is not None and (
+            max(self.position.offset, 0) >= self.stop_at or self.lag == 0
+        )
+
+    def wanted(self, batches: Ints) -> Ints:
+        return batches if self.stop_at is None else batches[batches[:, NEXT] <= self.stop_at]
 
     @property
     def lag(self) -> int | None:
@@ -53,13 +74,13 @@ class Partition:
         throttled = now < self.cursor.throttled_until and self.lag != 0
         self.throttled_for = self.throttled_for + seconds if throttled else 0.0
 
-    def receive(self, update: Update) -> None:
+    def receive(self, update: Update, now: float) -> None:
+        """Queue an Update. Call it before noting that the partition has been heard from."""
         if update.ends or update.lost:
             before, self.ends = self.ends, update.ends
-            if not before:  # a transaction that is open at first sight may be an old one
-                self.held_for = OVERDUE_SECONDS if self.withheld else 0.0
-            elif not self.ends or self.ends[0] != before[0]:
-                self.held_for = 0.0
+            if not (before and self.ends and before[0] == self.ends[0] < before[1]):
+                # A transaction that is new to us may have opened while we heard nothing.
+                self.held_for = min(now - self.heard_at, OVERDUE_SECONDS) if self.withheld else 0.0
         self.queue.append(update)
 
     def stall(self, answer_seconds: float) -> tuple[Obstacle, float] | None:

@@ -37,25 +37,28 @@ class Partitions:
     ) -> None:
         """With no `owned`, all are read."""
         self._cluster, self._fetcher, self._config, self._owned = cluster, fetcher, config, owned
-        self._start = Position(EARLIEST if config.from_beginning else ONE_WINDOW_BACK)
+        self.start = Position(EARLIEST if config.from_beginning else ONE_WINDOW_BACK)
         self.followed: dict[TopicPartition, Partition] = {}
         self.existing: list[TopicPartition] = []  # followed or not, in order
         self._absent_since: dict[TopicPartition, float] = {}
         self._metadata: object = None  # as last followed
         self._since = 0  # the time of ONE_WINDOW_BACK, in milliseconds
         self._update_existing()
-        self._add(owned if owned is not None else dict.fromkeys(self.existing))
+        self._add(owned if owned is not None else dict.fromkeys(self.existing), {})
 
     def resume(self, parts: list[Partition]) -> None:
         """Go on with these. Partitions that were added meanwhile are read in full."""
         self.followed = {part.cursor.tp: part for part in parts}
         self.existing = sorted(self.followed)
 
-    def own(self, owned: Owned) -> None:
-        """Read these from now on. Those that are already followed go on from where they are."""
+    def own(self, owned: Owned, read_before: Owned) -> None:
+        """Read these from now on. Those that are already followed go on from where they are.
+
+        `read_before` says how far an earlier owner got. A log that has lost some of that has a gap.
+        """
         self._owned, self._metadata = owned, None
         self.followed = {tp: part for tp, part in self.followed.items() if tp in owned}
-        self._add(owned)
+        self._add(owned, read_before)
 
     def follow_metadata(self) -> list[Partition]:
         """Notice partitions that are new or gone, and return those that are no longer read."""
@@ -68,7 +71,7 @@ class Partitions:
             gone = [self.followed.pop(tp) for tp in self.followed.keys() - set(self.existing)]
             if new := [tp for tp in self.existing if tp not in self.followed]:
                 log.info("stream %s: following %d new partitions", self._config.name, len(new))
-                self._add(dict.fromkeys(new, Position(EARLIEST)))
+                self._add(dict.fromkeys(new, Position(EARLIEST)), {})
         self._fetcher.follow([part.cursor for part in self.followed.values()], self._since)
         return gone
 
@@ -94,12 +97,14 @@ class Partitions:
                             bounds[tp] = range(firsts[tp].offset, end.offset)
         return bounds
 
-    def _add(self, starts: Owned) -> None:
+    def _add(self, starts: Owned, read_before: Owned) -> None:
         window = max(each.seconds for each in self._config.windows)
         self._since = max(0, round((time.time() - window) * 1000))
         free = max((part.index + 1 for part in self.followed.values()), default=0)
         for index, tp in enumerate(sorted(starts.keys() - self.followed.keys()), free):
-            self.followed[tp] = Partition.at(tp, index, starts[tp] or self._start)
+            self.followed[tp] = Partition.at(
+                tp, index, starts[tp] or self.start, read_before.get(tp)
+            )
 
     def _update_existing(self) -> None:
         """Keep a partition that has vanished until several brokers have had time to deny that."""

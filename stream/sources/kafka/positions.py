@@ -34,6 +34,7 @@ class Cursor:
     position: Position
     leader: Leader = NO_LEADER
     confirmed: bool = False  # this leader's log is the one that we read, up to the position
+    read_before: Position | None = None  # how far it was once read, until a leader confirms that
     out_of_range: bool = False
     checks_stamps: bool = False  # a search by time found the position, and may have been misled
     follower: int = NO_BROKER  # the nearer broker that the leader has sent us to
@@ -49,7 +50,8 @@ class Cursor:
 
     @property
     def settled(self) -> bool:
-        return self.confirmed and not self.out_of_range and self.position.offset >= 0
+        doubted = not self.confirmed or self.out_of_range or self.read_before
+        return not doubted and self.position.offset >= 0
 
 
 class Move(NamedTuple):
@@ -126,23 +128,23 @@ def _placed(position: Position, first: Any, end: Any, match: Any) -> Move:
     return Move(at(first), "was cut back or made again, at offset")
 
 
-async def confirm(ask: Ask, cursors: list[Cursor]) -> dict[Cursor, Move | int]:
+async def confirm(ask: Ask, positions: Mapping[Cursor, Position]) -> dict[Cursor, Move | int]:
     """Ask a new leader where our epoch ends in its log (KIP-320). An int is an error code.
 
     After an unclean election its log may be shorter, and have other records at our offsets.
     """
     topic = OffsetForLeaderEpochRequest.OffsetForLeaderTopic
-    asked = {cursor.tp: (cursor, cursor.position) for cursor in cursors}
+    asked = {cursor.tp: (cursor, position) for cursor, position in positions.items()}
     entries = (
         (
             c.tp.topic,
             topic.OffsetForLeaderPartition(
                 partition=c.tp.partition,
                 current_leader_epoch=c.leader.epoch,
-                leader_epoch=c.position.epoch,
+                leader_epoch=position.epoch,
             ),
         )
-        for c in cursors
+        for c, position in positions.items()
     )
     topics = [topic(topic=name, partitions=each) for name, each in by_topic(entries)]
     moves: dict[Cursor, Move | int] = {}

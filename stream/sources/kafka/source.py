@@ -2,12 +2,13 @@
 
 import time
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
 import numpy as np
 from kafka import TopicPartition
+from msgspec import structs
 
 from stream.config.model import Stream
 from stream.decode.batch import Chunk
@@ -28,6 +29,7 @@ from stream.state.format import State
 
 # After a longer wait between reads we may have been frozen, which says nothing of the brokers.
 _LONGEST_STEP_SECONDS = 3.0
+_REREAD_SECONDS = 0.2
 NO_TOPICS = "no topic matches the pattern any more"
 
 
@@ -57,6 +59,7 @@ class KafkaSource:
         """`pace` is the seconds between fetches of a live topic: few cost as much as many."""
         self.format: str | None = config.format or "json"
         self.cluster, self._pace, self._grace = cluster or open_cluster(config), pace, config.grace
+        self._config = config
         self._answer_seconds: float = self.cluster.options["fetch_max_wait_ms"] / 1000 + pace
         self._fetcher = Fetcher(self.cluster, "time" in config.roles(self.format))
         self.partitions = Partitions(self.cluster, self._fetcher, config, owned)
@@ -133,8 +136,32 @@ class KafkaSource:
                 return part, before, chunk
         return None
 
-    def own(self, owned: Owned) -> None:
-        self.partitions.own(owned)
+    def reread(self, reach: int) -> Iterator[Chunk]:
+        """Yield again what lies before the positions, from at least `reach` microseconds back."""
+        windows = tuple(each for each in self._config.windows if each.micros <= reach)
+        again = KafkaSource(structs.replace(self._config, window=windows), self.cluster, {})
+        read = {tp: part.position for tp, part in self.partitions.followed.items()}
+        again.partitions.resume(
+            [part.again_from(again.partitions.start) for part in self.partitions.followed.values()]
+        )
+        try:
+            while parts := [p for p in again.partitions.followed.values() if not p.is_finished]:
+                again.own(dict.fromkeys(part.cursor.tp for part in parts))
+                chunk = again.read(_REREAD_SECONDS)
+                remade = (
+                    read[p.cursor.tp].topic_id not in ("", p.position.topic_id) for p in parts
+                )
+                if again.losses or any(remade):
+                    raise UserError("the log is no longer the one that was read")
+                if not all(each.only_delays for each in again.obstacles().values()):
+                    raise UserError(f"its topics cannot be read: {again.status.trouble}")
+                yield chunk or empty_chunk()
+        finally:
+            again.own({})
+            again.partitions.follow_metadata()
+
+    def own(self, owned: Owned, read_before: Owned | None = None) -> None:
+        self.partitions.own(owned, read_before or {})
         self._ready = deque(part for part in self._ready if part.cursor.tp in owned)
 
     def position(self) -> State:
@@ -166,19 +193,20 @@ class KafkaSource:
         news, now = self._fetcher.take(timeout), time.monotonic()
         waited, self._taken_at = min(now - self._taken_at, _LONGEST_STEP_SECONDS), now
         parts = {part.cursor: part for part in self.partitions.followed.values()}
-        for cursor, part in parts.items():
+        for part in parts.values():
             part.wait(waited, now)
-            if cursor in news.heard:
-                part.heard_at, part.silent_for = news.heard[cursor], 0.0
-            elif part.silent_for > self._answer_seconds + OVERDUE_SECONDS or cursor.obstacle:
-                self.cluster.refresh_soon()
         self._was_caught_up = True  # whether what is now queued reaches the end of its partitions
         for update in news.updates:
             if receiver := parts.get(update.cursor):
                 if not receiver.queue:
                     self._ready.append(receiver)
-                receiver.receive(update)
+                receiver.receive(update, now)
                 self._was_caught_up &= bool(update.ends and update.position[0] >= update.ends[0])
+        for cursor, part in parts.items():
+            if cursor in news.heard:
+                part.heard_at, part.silent_for = news.heard[cursor], 0.0
+            elif part.silent_for > self._answer_seconds + OVERDUE_SECONDS or cursor.obstacle:
+                self.cluster.refresh_soon()
 
     def _gather(self, part: Partition) -> None:
         """Hand over the partition's next Update, or as much of it as the Chunk has room for."""
@@ -187,7 +215,7 @@ class KafkaSource:
         if update.gap:
             self._gaps.append(part.index)
             self.losses += update.lost
-        if (fetched := update.fetched) and len(batches := fetched.batches):
+        if (fetched := update.fetched) and len(batches := part.wanted(fetched.batches)):
             taken = self._gatherer.add(fetched.raw, batches, part.index, offset)
             if taken < len(batches):
                 offset, epoch = batches[taken - 1, [NEXT, EPOCH]].tolist()
