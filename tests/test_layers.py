@@ -34,3 +34,18 @@ def test_a_part_imports_none_that_comes_after_it(layer):
     files = [path for path in ROOT.glob("stream/**/*.py") if layer_of(path) == layer]
     used = {name[1] for path in files for name in imported_by(path) if name[0] == "stream"}
     assert used <= set(LAYERS[: LAYERS.index(layer) + 1])
+
+
+def test_no_private_name_of_kafka_python_is_used():
+    """Any of its releases may change those, and its network layer stays in the one file."""
+    for path in ROOT.glob("stream/**/*.py"):
+        if imports := [name for name in imported_by(path) if name[0] == "kafka"]:
+            on_others = [
+                node.attr
+                for node in ast.walk(ast.parse(path.read_text()))
+                if isinstance(node, ast.Attribute) and getattr(node.value, "id", "") != "self"
+            ]
+            names = {*on_others, *(part for name in imports for part in name)}
+            assert {n for n in names if n[0] == "_" != n[1]} <= {"_replace"}, path
+            sockets = any(name[1] == "net" and name[2] != "sasl" for name in imports)
+            assert sockets == (path.name == "connections.py"), path

@@ -10,7 +10,7 @@ from stream.pipeline import Snapshot
 from stream.replicas.merge import merge_window
 from stream.replicas.share import Share
 from stream.report import Records
-from stream.windows.ring import Ring
+from stream.windows.ring import NEVER, Ring
 from stream.windows.summary import Closing, Summary
 
 
@@ -32,7 +32,7 @@ class Whole:
         clock = max((share.heading.clock for share in shares), default=0)
         covered = sum(
             h.made_at - h.delay >= fresh_from
-            and h.clock >= clock - self._stale_after * SECOND
+            and (h.clock == NEVER or h.clock >= clock - self._stale_after * SECOND)
             and not (h.rebuilding or h.trailing or (h.topic, h.partition) in lacking)
             for h in (share.heading for share in shares)
         )

@@ -59,6 +59,15 @@ def test_a_throttled_backlog_is_behind_and_says_so(broker, run):
     reaches(8000, service)
 
 
+def test_a_quota_on_requests_slows_the_start_and_does_not_end_it(broker, run):
+    """The library refuses to send on a connection that is throttled, so we must wait for it."""
+    topic = broker.topic(3)
+    quota = "org.apache.kafka.tools.ConfigCommand", "--alter", "--entity-type=clients"
+    broker.tool(*quota, "--entity-name", topic, "--add-config=request_percentage=0.001")
+    broker.produce(topic, users(range(100)))
+    reaches(100, run(*broker.flags(topic), f"--kafka-option=client_id={topic}"))
+
+
 def test_an_outage_withdraws_the_estimates_and_loses_nothing(broker, run):
     topic = broker.topic(2)
     broker.produce(topic, users(range(100)))

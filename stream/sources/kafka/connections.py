@@ -2,7 +2,7 @@
 
 The library's consumer and producer are not used. They build an object for every record, block or
 raise when one partition has no leader, and remember a refused login for ever. This file holds all
-that depends on `kafka.net`, and uses none of its private names.
+that depends on the library's event loop and sockets, and uses none of its private names.
 """
 
 import socket
