@@ -158,8 +158,8 @@ class Replica:
         return replace(status, lag=lag, gaps=sum(each.reached.losses for each in headings))
 
     def _log_change(self, before: Status) -> None:
-        if self.replaying and not self.status.stalls:  # waiting is part of any start
-            log.info("stream %s: %s", self.name, self.status.problem)
+        if not (before.stalls or self.status.stalls):  # waiting is part of any start
+            log.info("stream %s: %s", self.name, self.status.problem or "all is covered")
         else:
             log_change(self.name, before, self.status)
 

@@ -9,6 +9,8 @@ import pytest
 from tests.rig.live import Traffic, reaches, ready, stalled, status, users, whole
 from tests.rig.service import until
 
+CONFIGS = "org.apache.kafka.tools.ConfigCommand"
+
 
 @pytest.mark.parametrize("in_group", [False, True])
 def test_time_waits_for_an_open_transaction(broker, run, in_group):
@@ -38,7 +40,7 @@ def test_time_waits_for_an_open_transaction(broker, run, in_group):
 def test_a_throttled_backlog_is_behind_and_says_so(broker, run):
     topic = broker.topic(2)
     quota = (
-        "org.apache.kafka.tools.ConfigCommand",
+        CONFIGS,
         "--alter",
         "--entity-type=clients",
         "--entity-name",
@@ -61,11 +63,14 @@ def test_a_throttled_backlog_is_behind_and_says_so(broker, run):
 
 def test_a_quota_on_requests_slows_the_start_and_does_not_end_it(broker, run):
     """The library refuses to send on a connection that is throttled, so we must wait for it."""
-    topic = broker.topic(3)
-    quota = "org.apache.kafka.tools.ConfigCommand", "--alter", "--entity-type=clients"
-    broker.tool(*quota, "--entity-name", topic, "--add-config=request_percentage=0.001")
+    topic = broker.topic()
+    quota = CONFIGS, "--alter", "--entity-type=clients", "--entity-name", topic
+    broker.tool(*quota, "--add-config=request_percentage=0.001")
     broker.produce(topic, users(range(100)))
-    reaches(100, run(*broker.flags(topic), f"--kafka-option=client_id={topic}"))
+    service = run(*broker.flags(topic), f"--kafka-option=client_id={topic}")
+    until(lambda: stalled(service) == {(topic, 0): "throttled"})
+    broker.tool(*quota, "--delete-config=request_percentage")
+    reaches(100, service)
 
 
 def test_an_outage_withdraws_the_estimates_and_loses_nothing(broker, run):
