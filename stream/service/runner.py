@@ -28,9 +28,9 @@ class Runner(Protocol):
         """Whether its counters may be under what was served before, and so must be left out."""
 
     def run(self, on_change: Callable[[], None]) -> None:
-        """Until `stop` is set. `on_change` asks for a refit out of turn."""
+        """Read the stream until `stop` is set. `on_change` asks for a refit out of turn."""
 
     def snapshot(self, status: Status) -> Snapshot:
-        """From another thread."""
+        """Return the windows and counters as they are now. Any thread may call it."""
 
     def close(self) -> None: ...

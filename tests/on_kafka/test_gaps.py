@@ -44,6 +44,21 @@ def test_deleted_records_make_the_window_partial_at_once(broker, run, tmp_path):
     reaches(4, second)
 
 
+def test_records_that_expire_unread_are_a_gap(broker, run):
+    topic = broker.topic(config={"retention.ms": 3000})
+    broker.produce(topic, users(range(10)))
+    service = run(*broker.flags(topic))
+    until(lambda: ready(service))
+    read = whole(service)["records"]["read"]  # fewer than 10, if the start outlasted them
+    service.process.send_signal(signal.SIGSTOP)
+    time.sleep(0.7)  # so that its last fetch has been answered
+    broker.produce(topic, users(range(500)))
+    until(lambda: not broker.committed_records(topic))
+    service.process.send_signal(signal.SIGCONT)
+    until(lambda: status(service)["gaps"] == 1)
+    reaches(read, service)
+
+
 def test_a_log_that_is_shorter_than_the_window_is_partial(broker, run):
     topic = broker.topic(2)
     for partition in (0, 1):

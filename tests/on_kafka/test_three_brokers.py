@@ -1,5 +1,6 @@
 """Brokers that stop, die, hang and lose records, under one process and under a group."""
 
+import gzip
 import json
 import time
 from contextlib import closing
@@ -8,6 +9,7 @@ from confluent_kafka import ElectionType, KafkaException, TopicPartition
 from kafka import KafkaAdminClient
 from kafka import TopicPartition as Named
 
+from bench.rolling_restart import replay
 from stream.sources.kafka.source import KafkaSource
 from tests.rig.chaos import Chaos
 from tests.rig.columns import stream
@@ -141,6 +143,13 @@ def elect_uncleanly(kafka, topics):
     except KafkaException:
         return False
     return all(kafka.leaders(topic) == [2] for topic in topics)
+
+
+def test_a_rolling_restart_of_brokers_and_replicas_gives_the_counts_of_analyze(cluster, tmp_path):
+    events = ({"user": f"u{i * i % 701}", "channel": i % 7, "time": 1.6e9 + i} for i in range(9000))
+    log = tmp_path / "edits.jsonl.gz"
+    log.write_bytes(gzip.compress("\n".join(map(json.dumps, events)).encode()))
+    assert replay(cluster, log)
 
 
 def test_seeded_faults_under_transactional_writes(cluster, tmp_path):

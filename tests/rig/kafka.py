@@ -29,6 +29,8 @@ _SETTINGS = {
     "group.min.session.timeout.ms": 1000,
     "auto.create.topics.enable": "false",
     "log.retention.ms": -1,
+    "log.retention.check.interval.ms": 1000,
+    "log.initial.task.delay.ms": 1000,
     "log.cleaner.dedupe.buffer.size": 2**24,
     "log.cleaner.backoff.ms": 500,
     "log.index.size.max.bytes": 2**18,
