@@ -74,6 +74,7 @@ class Topics:
 
     def producer(self, **settings):
         own = {"enable.idempotence": True, "queue.buffering.max.messages": 0}
+        own["queue.buffering.max.kbytes"] = 2**31 - 1
         return confluent_kafka.Producer(self.settings | own | settings)
 
     def produce(self, topic, records, **settings):
