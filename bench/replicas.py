@@ -87,7 +87,7 @@ def summaries(keyed, partitions=1000, each=5000):
     began = time.process_time()
     shares = shares_of(holdings, sample_size(partitions))
     making = (time.process_time() - began) / partitions
-    values, times = [value for share in shares for _, value in messages_of(share)], []
+    values, times = [value for share in shares for _, value in messages_of(share, 900_000)], []
     for _ in range(3):
         began, assembler = time.process_time(), Assembler(0, 10)
         Whole(config, 10).snapshot(list(map(assembler.add, values)), partitions, NOW)

@@ -48,7 +48,7 @@ SHAPES = {
     "plain": (_plain, {}),
     "ten times the events": (_plain, {"count": 10 * COUNT}),
     "2 KB nested records": (_nested, {"count": COUNT // 5, "settings": _IN_WHO}),
-    "UUID ids": (_user(lambda i, u: b'"%s"' % str(uuid.UUID(int=u * 3**70)).encode()), {}),
+    "UUID ids": (_user(lambda i, u: b'"%s"' % str(uuid.UUID(int=(u + 1) * 3**70)).encode()), {}),
     "integer ids": (_user(lambda i, user: b"%d" % user), {}),
     "escapes and non-ASCII": (_user(lambda i, u: '"\\u00e9\\"Жук日本-%d"'.encode() % u), {}),
     "ISO times": (_edit(lambda ms, *_: b"%d" % ms, _iso), {}),
