@@ -16,7 +16,7 @@ from stream.replicas.shards import Inbox
 from stream.replicas.whole import Whole
 from tests.rig.columns import chunk_of, stream
 from tests.rig.service import Service, until
-from tests.rig.shares import NOW, holdings_of, pieces_of, shares_of
+from tests.rig.shares import NOW, holdings_of, pieces_of, shares_of, span_of
 
 
 def cpu_for(broker, replicas, records, partitions, seconds):
@@ -119,7 +119,7 @@ def repartitioning(users=1_000_000, shards=16):
             f"{sum(len(piece.packed) for piece in pieces) / 1e6:.2f} MB, "
             f"{time.process_time() - began:.2f} s to send and gather"
         )
-        holding.feed(chunk_of(records[cut:]), (cut, len(records)), NOW * 10**6)
+        holding.feed(chunk_of(records[cut:]), span_of(cut, len(records)), NOW * 10**6)
 
 
 if __name__ == "__main__":
