@@ -76,4 +76,5 @@ def _count(config: Service, number: int, logging_as: tuple[str, str]) -> None:
             stack.callback(thread.join, _STOP_SECONDS / 2)
             stack.callback(replica.stop.set)
         parent = multiprocessing.parent_process()
-        wait([parent.sentinel] if parent else [])
+        while not wait([parent.sentinel] if parent else [], 0.1):
+            pass  # waking lets the handler run, should the signal have reached another thread

@@ -38,7 +38,9 @@ class Monitor:
         """Until `stop` is set. If any thread fails, all stop and its error is raised here."""
         self.adopt(self.runners)
         refits = self.start("refit", self._refit_forever)
-        self.stop.wait()
+        # A signal that reaches another thread does not wake this one, which must run its handler.
+        while not self.stop.is_set():
+            time.sleep(0.1)
         self._refit_due.set()
         for each in self.runners:
             each.stop.set()
