@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from crowdgauge.config.model import Counting
-from crowdgauge.config.units import SECOND, Rate
+from crowdgauge.config.units import SECOND, Limit
 from crowdgauge.decode.decoder import Decoder
 from crowdgauge.refit.activity import counts_report, with_rates
 from crowdgauge.refit.fits import refit
@@ -116,7 +116,7 @@ def score(log, seconds, percentile):
     now, heavy_next = counts[:-1], counts[1:] > threshold
     alerts = np.zeros_like(heavy_next)
     for row, start in zip(alerts, starts, strict=False):
-        row[named(judged(log, start, seconds, heavy=Rate(f"{threshold}/{seconds}s")))] = True
+        row[named(judged(log, start, seconds, heavy=(Limit(f"{threshold}/{seconds}s"),)))] = True
     caught = (alerts & heavy_next).sum()
     lucky = np.nan
     if log.rates is not None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from crowdgauge.decode.outcomes import Outcome
 from crowdgauge.decode.text import Ints
@@ -54,7 +55,31 @@ class TopUserReport(Struct, frozen=True):
     sustained: bool | None
     flagged: bool = False  # listed as heavy, within the false-discovery rate; never a burst
     exempt: bool = False
-    stopped: bool = False  # absent from the end of the window, so not flagged
+    stopped: bool = False  # absent from the end of the window
+    weight: float | None = None
+
+
+class LimitEffect(Struct, frozen=True):
+    """What a rate limit would have done in this window."""
+
+    limit: float  # in cost a second
+    users_hit: float
+    traffic_shed: float  # the share of all cost that lies above it
+
+
+class LimitAdvice(Struct, frozen=True):
+    curve: tuple[LimitEffect, ...]  # from the lowest limit to the highest
+    one_in: dict[str, LimitEffect]  # the limits that hit one user in so many, where data tells
+    present: LimitEffect | None = None  # of `heavy_rate`
+
+
+class ChangedTransition(Struct, frozen=True):
+    """A pair of symbols, with its share of all transitions now and at usual times."""
+
+    previous: str
+    symbol: str
+    share: float
+    usual: float
 
 
 class ForecastRecord(Struct, frozen=True):
@@ -80,7 +105,18 @@ class Incident(Struct, frozen=True, kw_only=True):
     began: float
     detected: float
     ended: float | None
-    summary: str
+    summary: str  # it names users
+    headline: str = ""  # the same with no id, for readers who may see none
+    id: str = ""  # the same in every replica, and for as long as it lasts
+    user_count: int = 0  # it stays when `users` are withheld
+    rate: float | None = None  # the users' cost a second, at its highest
+    limit: float | None = None  # in cost a second
+    usual_rate: float | None = None  # of the user, in a surge
+    share: float | None = None  # the users' part of the stream's cost, at its highest
+    cycle: tuple[str, ...] = ()  # the symbols of a loop, in order
+
+    def without_ids(self) -> "Incident":
+        return replace(self, users=(), summary=self.headline or self.summary)
 
 
 class Curves(Struct, frozen=True):
@@ -92,9 +128,13 @@ class Curves(Struct, frozen=True):
 
 
 class ActivityReport(Struct, frozen=True, kw_only=True):
-    """What is known of the users. Rates are in events a second, and the unknown is None."""
+    """What is known of the users. The unknown is None.
+
+    Rates are in cost a second: weight, or events if there is none.
+    """
 
     events: int
+    weight: float | None = None
     duration_seconds: float | None
     users_seen: int
     profile: dict[int, int]
@@ -109,6 +149,8 @@ class ActivityReport(Struct, frozen=True, kw_only=True):
     heavy_users: Estimate | None = None
     false_discovery_rate: float | None = None  # that the flagged users are held to
     top: tuple[TopUserReport, ...] = ()
+    flagged: tuple[TopUserReport, ...] = ()  # all who are, costliest first, whatever `top` is
+    advice: LimitAdvice | None = None
     rate_quantiles: dict[str, float] | None = None  # by percentile
     top_shares: dict[str, float] | None = None  # of all traffic, by percent of users
     active_users: float | None = None  # expected in one slot
@@ -129,6 +171,9 @@ class SymbolReport(Struct, frozen=True):
     burstiness_by_symbol: dict[str, float]
     overflow: str | None = None  # the name that stands for all symbols past `max_symbols`
     usual: dict[str, Estimate] = {}  # each symbol's share at this time of the week
+    # How often one symbol directly follows another within one user's events; None if not known.
+    transitions: dict[str, dict[str, int]] | None = None
+    changed_transitions: tuple[ChangedTransition, ...] = ()  # from usual, the greatest change first
 
 
 class Report(Struct, frozen=True):

@@ -10,7 +10,17 @@ from msgspec.structs import force_setattr
 
 import estimators
 from crowdgauge.config.layout import Layout
-from crowdgauge.config.units import LEAST_MEMORY, Address, Capture, Duration, Filter, Rate, Size
+from crowdgauge.config.units import (
+    LEAST_MEMORY,
+    Address,
+    Capture,
+    Duration,
+    Exemption,
+    Filter,
+    Limit,
+    Rate,
+    Size,
+)
 
 MAX_SLOTS = 1440  # in a sliding window each slot is a pane, with its own tables
 DEFAULT_MEMORY = Size("2GiB")
@@ -42,6 +52,9 @@ class Counting(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     ] = None
     time_of_day: Annotated[
         str | None, about("the clock time, if the time field has only the date", "PATH")
+    ] = None
+    weight: Annotated[
+        str | None, about("what an event costs, such as tokens or bytes; limits count it", "PATH")
     ] = None
     group_by: Annotated[str | None, about("one more report for each value", "PATH")] = None
     filter: Annotated[
@@ -91,13 +104,16 @@ class Counting(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         Duration | None, about("the time step in which a user counts as present or not", "1m")
     ] = None
     heavy: Annotated[
-        Rate | None,
-        about("the rate above which a user is heavy; by default from the crowd itself", "100/h"),
-    ] = None
+        tuple[Limit, ...],
+        about("a user's limit, or GROUP=RATE for one group's; by default from history", "100/h"),
+    ] = ()
     false_discovery_rate: Annotated[
         float, about("the share of flagged users that may be merely lucky", "0.05", gt=0, lt=1)
     ] = 0.05
-    exempt: Annotated[tuple[str, ...], about("a known account that is never flagged", "USER")] = ()
+    exempt: Annotated[
+        tuple[Exemption, ...],
+        about("who is never flagged: an id, a pattern such as probe-*, or a CIDR range", "USER"),
+    ] = ()
     horizon: Annotated[
         float, about("how many more windows the audience looks ahead", "N", gt=0, le=1000)
     ] = 10
@@ -147,6 +163,12 @@ class Counting(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
                 raise ValueError(
                     f'proxy "{proxy}" is not an address or a range; write one like 203.0.113.0/24'
                 ) from None
+        groups = [limit.group for limit in self.heavy]
+        for group in (group for group in groups if groups.count(group) > 1):
+            whom = f'group "{group}"' if group else "everyone"
+            raise ValueError(f"--heavy gives two limits for {whom}; keep one")
+        if any(groups) and not self.group_by:
+            raise ValueError("--heavy GROUP=RATE needs --group-by, to tell whose group it is")
         if not self.pattern:
             raise ValueError("pattern is empty; name at least one, such as aa")
         if len({window.micros for window in self.window}) < len(self.window):
@@ -167,6 +189,14 @@ class Counting(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def listed(self) -> int:
         """Exempt users take none of the `top` places."""
         return self.top + len(self.exempt)
+
+    @property
+    def limits(self) -> dict[str | None, Rate]:
+        """The limits that are set, by group. None is for all who have no limit of their own."""
+        return {limit.group: limit.rate for limit in self.heavy}
+
+    def is_exempt(self, user: str) -> bool:
+        return any(each.covers(user) for each in self.exempt)
 
     @property
     def names_a_role(self) -> bool:
@@ -292,6 +322,12 @@ class Serving(Resources, frozen=True, kw_only=True):
     ] = 1
     token_file: Annotated[
         str | None, about("require this token of all HTTP clients; or set CROWDGAUGE_TOKEN", "PATH")
+    ] = None
+    alertmanager: Annotated[
+        tuple[str, ...], about("send incidents, which name users, to this Alertmanager", "URL")
+    ] = ()
+    external_url: Annotated[
+        str | None, about("where people reach the status page, for the links in alerts", "URL")
     ] = None
     tls_cert: Annotated[str | None, about("serve HTTPS with this PEM certificate", "PATH")] = None
     tls_key: Annotated[str | None, about("the certificate's key, if in its own file", "PATH")] = (

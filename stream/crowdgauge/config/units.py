@@ -1,5 +1,7 @@
 """Settings that are typed as text and mean a number: 90s, 100/h, 512MiB, HOST:PORT."""
 
+import fnmatch
+import ipaddress
 import re
 
 SECOND = 1_000_000  # every time and span inside the service is in microseconds
@@ -33,7 +35,38 @@ class Rate(Spelled):
         match = re.fullmatch(rf"({_NUMBER})/({_NUMBER})?(ms|[smhdw])", text)
         if not match or not float(match[1]) or not float(match[2] or 1):
             raise ValueError(f'"{text}" is not a rate; write one above zero, like 100/h or 5/10m')
-        self.per_second = float(match[1]) / (float(match[2] or 1) * _SECONDS[match[3]])
+        self.period = float(match[2] or 1) * _SECONDS[match[3]]
+        self.per_second = float(match[1]) / self.period
+
+
+class Limit(Spelled):
+    """A rate, after the name of the group that it is for and "=" if it is not for everyone."""
+
+    def __init__(self, text: str) -> None:
+        group, equals, rate = text.rpartition("=")
+        if equals and not group.strip():
+            raise ValueError(f'"{text}" names no group; write RATE or GROUP=RATE, like acme=100/h')
+        self.group, self.rate = group.strip() or None, Rate(rate.strip())
+
+
+class Exemption(Spelled):
+    """An id. If it has * or ? it is a pattern too, and with a / it may be a range of addresses."""
+
+    def __init__(self, text: str) -> None:
+        self._pattern = re.compile(fnmatch.translate(text.replace("[", "[[]")))
+        try:
+            self._range = ipaddress.ip_network(text, strict=False) if "/" in text else None
+        except ValueError:
+            self._range = None
+        self.is_one_id = not self._range and not {"*", "?"} & set(text)
+
+    def covers(self, user: str) -> bool:
+        if self._range is None:
+            return bool(self._pattern.match(user))
+        try:
+            return ipaddress.ip_interface(user).ip in self._range
+        except ValueError:
+            return False
 
 
 class Size(Spelled):

@@ -83,8 +83,8 @@ def with_rates(
         heavy = _with_sampling_error(heavy, report.sampling_rate)
     return replace(
         report,
-        heavy_rate=config.heavy.per_second if config.heavy else threshold / seconds,
-        heavy_rate_is_automatic=config.heavy is None,
+        heavy_rate=threshold / seconds,
+        heavy_rate_is_automatic=None not in config.limits,
         heavy_users=heavy,
         false_discovery_rate=config.false_discovery_rate,
     )

@@ -50,7 +50,8 @@ def refit(
     seen: ActivitySummary, config: Counting, warm: Fits | None, with_curves: bool = True
 ) -> Fits:
     """Fit a window that has users, starting from `warm`, which is returned if nothing changed."""
-    limit = config.heavy.per_second * float(seen.attendance.seconds.sum()) if config.heavy else None
+    rate = config.limits.get(None)
+    limit = rate.per_second * float(seen.attendance.seconds.sum()) if rate else None
     digest = _digest(seen, limit)
     if warm and warm.digest == digest:
         return warm

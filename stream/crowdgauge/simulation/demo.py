@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from crowdgauge.config.model import Stream
-from crowdgauge.config.units import Duration, Rate
+from crowdgauge.config.units import Duration, Limit
 from crowdgauge.decode.batch import Chunk
 from crowdgauge.decode.text import Text
 from crowdgauge.simulation.crowd import Crowd
@@ -21,7 +21,7 @@ DEMO = Stream(
     symbol="action",
     time="ts",
     window=(Duration("1m"),),
-    heavy=Rate("200/m"),
+    heavy=(Limit("200/m"),),
     top=6,
 )
 _SEED = 1

@@ -16,12 +16,14 @@ from crowdgauge.report import Records
 from crowdgauge.store.columns import Flags, Rows32, Table, paired
 from crowdgauge.store.key_index import positions
 from crowdgauge.store.ring import PARTS, Ring
+from estimators.profile import Floats
 from estimators.symbols import PatternCounts
 
 WHOLE = np.uint64(0)  # the key of the group that every event is in
 OTHER = np.uint64(1)  # the key of the groups, or symbols, that are taken together
 
 _KEYS, _INTS, _FLAGS = np.zeros(0, np.uint64), np.zeros(0, np.int64), np.zeros(0, np.bool_)
+_FLOATS = np.zeros(0)
 _BY_PART, _TEXT = np.zeros((0, PARTS), np.int64), Text(np.zeros(0, np.uint8), _INTS, _INTS)
 
 
@@ -114,6 +116,50 @@ class TopSymbols(KeyedRows, frozen=True):
     incumbent: Flags = _FLAGS  # its patterns are being counted
 
 
+class WatchedUsers(KeyedRows, frozen=True):
+    """The users whom detection looks at, and those who were asked for.
+
+    They are the whole stream's costliest, and anyone in any group who may be near a limit. A group
+    that has a limit of its own also has a row for each of the whole stream's who acted in it.
+    """
+
+    name: Text = _TEXT  # empty if only the key is known
+    cost: Floats = _FLOATS  # the sum of the weights, or else the count
+    first: Ints = _INTS  # the first event of their unbroken stay, which may be before the window
+    last: Ints = _INTS
+    group_name: Text = _TEXT  # in a row of the whole stream, that of a recent event of theirs
+
+
+class UserPanes(KeyedRows, frozen=True):
+    """What each of the WatchedUsers did in each pane in which they acted."""
+
+    pane: Ints = _INTS  # as `Ring.pane_of` numbers it
+    cost: Floats = _FLOATS
+
+
+class Transitions(KeyedRows, frozen=True):
+    """How often the symbol `key` directly follows `previous` within one user's events."""
+
+    previous: Keys = _KEYS
+
+
+class UserSteps(Table, frozen=True):
+    """The transitions of single users, counted since each became one of the busiest.
+
+    `previous` is OTHER for an event that follows nothing that is known.
+    """
+
+    user: Keys = _KEYS
+    previous: Keys = _KEYS
+    symbol: Keys = _KEYS
+    by_age: Ints = _BY_PART  # events in each twelfth of the window, the newest last
+
+
+class SymbolNames(Table, frozen=True):
+    key: Keys = _KEYS
+    name: Text = _TEXT
+
+
 class SymbolLog(GroupRows, frozen=True):
     """The symbols of the groups that are too small for pattern counters, in order of arrival."""
 
@@ -149,6 +195,12 @@ class WindowSnapshot(Struct, frozen=True, kw_only=True, omit_defaults=True):
     symbols: TopSymbols = TopSymbols()
     log: SymbolLog = SymbolLog()
     patterns: tuple[Patterns, ...] = ()
+    watched: WatchedUsers = WatchedUsers()
+    user_panes: UserPanes = UserPanes()
+    user_steps: UserSteps = UserSteps()
+    step_names: SymbolNames = SymbolNames()  # of the symbols in `user_steps`
+    transitions: Transitions = Transitions()
+    unordered: bool = False  # users span partitions, so the order of their events is not known
 
     @property
     def events(self) -> int:

@@ -1,5 +1,6 @@
 """The store of one window: its groups, users and symbols, which slide together by whole panes."""
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -41,6 +42,11 @@ class Detail:
     with_other: bool = True  # the rest are pooled as OTHER, or else left out
     sample: int = 0  # about so many users are given by their keys
     with_sizes: bool = False  # of every group
+    watched: int = 0  # so many of the whole stream's costliest users are among the WatchedUsers
+    # With them comes anyone whose rate over the window is above this cost a second. Where a limit
+    # is set, the store works that out itself.
+    watched_above: float = math.inf
+    users: Keys | None = None  # these are among them too, in every group that they acted in
 
 
 class WindowStore:

@@ -67,7 +67,7 @@ def incidents_as_json(incidents: Iterable[Incident], with_ids: bool) -> bytes:
 
 
 def shown_incidents(incidents: Iterable[Incident], with_ids: bool) -> list[Incident]:
-    return [each if with_ids else replace(each, users=()) for each in incidents]
+    return [each if with_ids else each.without_ids() for each in incidents]
 
 
 def render_status(now: ServiceStatus) -> bytes:
@@ -104,4 +104,5 @@ def without_ids(report: Report) -> Report:
     if report.activity is None:
         return report
     top = tuple(replace(user, user=None) for user in report.activity.top)
-    return replace(report, activity=replace(report.activity, top=top))
+    flagged = tuple(replace(user, user=None) for user in report.activity.flagged)
+    return replace(report, activity=replace(report.activity, top=top, flagged=flagged))

@@ -2,7 +2,7 @@ import gc
 from dataclasses import replace
 
 from crowdgauge.config.model import Counting
-from crowdgauge.config.units import Rate
+from crowdgauge.config.units import Limit
 from crowdgauge.refit.fits import refit
 from crowdgauge.store.ring import Ring
 from crowdgauge.store.summary import TopUser
@@ -44,7 +44,7 @@ def test_a_window_is_refitted_only_if_an_answer_could_change():
 
 
 def test_a_limit_follows_the_time_observed():
-    seen, config = windows()[0], Counting(heavy=Rate("100/h"))
+    seen, config = windows()[0], Counting(heavy=(Limit("100/h"),))
     fits = refit(seen, config, None)
     thresholds = fits.heavy.threshold, refit(longer(seen), config, fits).heavy.threshold
     assert tuple(map(round, thresholds)) == (100, 200)

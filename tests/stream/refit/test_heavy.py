@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from crowdgauge.config.units import Rate
+from crowdgauge.config.units import Limit
 from crowdgauge.refit.refitter import Refitter
 from crowdgauge.simulation.crowd import Crowd
 from crowdgauge.store.budget import MemoryBudget
@@ -87,7 +87,7 @@ def test_an_empty_list_of_top_users_is_no_error(analyze):
 @pytest.mark.parametrize(("visit", "threshold", "fewest"), [(1, 20, 1000), (5, 40, 100)])
 def test_the_flagged_list_holds_its_false_discovery_rate(visit, threshold, fewest):
     log = simulated(seed=7, visit=visit, hours=6)
-    reports = (judged(log, h * HOUR, HOUR, heavy=Rate(f"{threshold}/h")) for h in range(6))
+    reports = (judged(log, h * HOUR, HOUR, heavy=(Limit(f"{threshold}/h"),)) for h in range(6))
     rates = log.rates[[user for report in reports for user in named(report)]]
     assert len(rates) > fewest
     assert np.sum(rates <= threshold) <= binom.ppf(0.99, len(rates), 0.05)
