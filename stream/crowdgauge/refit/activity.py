@@ -64,7 +64,7 @@ def with_rates(
     report: ActivityReport, seen: ActivitySummary, fits: Fits, config: Counting
 ) -> ActivityReport:
     """Add the users' rates and the heavy users, in events a second."""
-    seconds, (top, threshold, heavy) = report.duration_seconds, fits.heavy
+    seconds, (top, threshold, heavy, _) = report.duration_seconds, fits.heavy
     shares = dict(zip(_TOP_PERCENTS, fits.top_shares, strict=True)) if fits.top_shares else None
     if not seconds:  # Without times there are no rates, so nobody is judged.
         top = tuple(replace(user, heavy_probability=None, flagged=False) for user in top)
@@ -86,6 +86,7 @@ def with_rates(
         heavy_rate=threshold / seconds,
         heavy_rate_is_automatic=None not in config.limits,
         heavy_users=heavy,
+        flagged=tuple(user for user in top if user.flagged),
         false_discovery_rate=config.false_discovery_rate,
     )
 

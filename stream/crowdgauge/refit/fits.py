@@ -47,11 +47,19 @@ class Fits:
 
 
 def refit(
-    seen: ActivitySummary, config: Counting, warm: Fits | None, with_curves: bool = True
+    seen: ActivitySummary,
+    config: Counting,
+    warm: Fits | None,
+    with_curves: bool = True,
+    limit: float | None = None,
 ) -> Fits:
-    """Fit a window that has users, starting from `warm`, which is returned if nothing changed."""
+    """Fit a window that has users, starting from `warm`, which is returned if nothing changed.
+
+    `limit` is the automatic limit from history, in cost a second. A limit that is set overrides it.
+    """
     rate = config.limits.get(None)
-    limit = rate.per_second * float(seen.attendance.seconds.sum()) if rate else None
+    limit = rate.per_second if rate else limit
+    limit = limit and limit * float(seen.attendance.seconds.sum())
     digest = _digest(seen, limit)
     if warm and warm.digest == digest:
         return warm

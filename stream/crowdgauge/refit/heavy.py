@@ -1,11 +1,15 @@
 """The heavy threshold, and the verdict on each of the busiest users."""
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from crowdgauge.config.model import Counting
-from crowdgauge.report import TopUserReport
+from crowdgauge.decode.text import Keys
+from crowdgauge.report import ActivityReport, TopUserReport
+from crowdgauge.store.snapshot import key_array
 from crowdgauge.store.summary import ActivitySummary, TopUser
 from estimators import Estimate, Fit, heavy
 
@@ -16,6 +20,7 @@ class HeavyUsers(NamedTuple):
     top: tuple[TopUserReport, ...]
     threshold: float | None = None
     estimate: Estimate | None = None
+    keys: Keys = key_array()  # of the flagged users, costliest first
 
 
 def heavy_users(
@@ -49,7 +54,20 @@ def heavy_users(
         flags = heavy.discoveries(eligible, config.false_discovery_rate)
     names, events = [busy.user for busy in listed], [busy.events for busy in listed]
     top = map(TopUserReport, names, events, chances, sustained, flags, exempt, stopped)
-    return HeavyUsers(tuple(top), threshold, estimate)
+    keys = key_array(*[busy.key for busy, flag in zip(listed, flags, strict=True) if flag])
+    return HeavyUsers(tuple(top), threshold, estimate, keys)
+
+
+def with_flags(
+    report: ActivityReport, seen: ActivitySummary, keys: Collection[int]
+) -> ActivityReport:
+    """Flag the users with these keys too, if they are among the busiest and not exempt."""
+    held = {busy.user for busy in seen.busiest if busy.key in keys}
+    top = tuple(
+        replace(user, flagged=True) if user.user in held and not user.exempt else user
+        for user in report.top
+    )
+    return replace(report, top=top, flagged=tuple(user for user in top if user.flagged))
 
 
 def _listed(busiest: tuple[TopUser, ...], config: Counting) -> list[TopUser]:

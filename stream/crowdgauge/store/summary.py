@@ -18,11 +18,13 @@ from crowdgauge.store.columns import Rows32, sorted_by
 from crowdgauge.store.groups import NO_GROUP
 from crowdgauge.store.key_index import KeyIndex
 from crowdgauge.store.ranking import scores_of
-from crowdgauge.store.snapshot import OTHER, Bins, GroupRows, Patterns, WindowSnapshot
+from crowdgauge.store.snapshot import OTHER, Bins, GroupRows, Patterns, WatchedUsers, WindowSnapshot
 from crowdgauge.store.span import Span
 from estimators import Attendance, Profile
 from estimators.compiled import loop
 from estimators.symbols import OccludedCounters, PatternCounts
+
+_NOBODY = WatchedUsers()
 
 
 class TopUser(Struct, frozen=True):
@@ -51,6 +53,7 @@ class ActivitySummary:
     slots: tuple[Profile, int] | None  # with --slot: users by slots attended, and of how many
     busiest: tuple[TopUser, ...]
     sample: SampledUsers | None = None  # if set, the attendance is its own, the profile estimated
+    watched: WatchedUsers = _NOBODY
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,6 +103,7 @@ class Summaries:
         self._sample = window.users.of_groups(groups.group[groups.sampled])
         self._users = _ByGroup(self._sample, keys)
         self._top = _ByGroup(top, keys, top.key, top.name.lengths == 0, -top.count)
+        self._watched = _ByGroup(window.watched, keys)
         self._named = symbols = symbols[symbols.name.lengths > 0]
         scores = scores_of(symbols.count, symbols.incumbent)
         self._symbols = _ByGroup(symbols, keys, symbols.key, -scores)
@@ -156,7 +160,8 @@ class Summaries:
             for name, by_part, key in zip(*columns, strict=True)
         ]
         attendance = Attendance(patterns, users, span.seconds, events)
-        return ActivitySummary(profile, attendance, slots, tuple(busiest), sample)
+        watched = window.watched[rows] if len(rows := self._watched[row]) else _NOBODY
+        return ActivitySummary(profile, attendance, slots, tuple(busiest), sample, watched)
 
     def _mix(self, row: int) -> SymbolSummary:
         top, rows = self._named, self._symbols[row][: self._config.max_symbols]
