@@ -1,6 +1,6 @@
 """What the service last worked out, and what of it may be served now."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -10,9 +10,23 @@ from numpy.typing import NDArray
 from crowdgauge.report import Incident, Notice, Records, Report
 from crowdgauge.sources.source import Status
 from crowdgauge.state.saver import Saves
+from crowdgauge.store.snapshot import GroupSizes
+from crowdgauge.tasks.look_up import UserTrace
+from estimators import Estimate
 
 # By stream and window, the columns of `estimators.History.table`.
 Past: TypeAlias = dict[tuple[str, str], dict[str, NDArray[np.float64]]]
+
+
+@dataclass(frozen=True, slots=True)
+class GroupList:
+    """Every group of one window, whether or not it has a report."""
+
+    stream: str
+    window: str
+    is_grouped: bool  # the stream has a field for groups
+    sizes: GroupSizes
+    usual: dict[int, tuple[str, Estimate]]  # by key: the name and the usual users, if known
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +43,11 @@ class PublishedReports:
     notices: dict[str, tuple[Notice, ...]] = field(default_factory=dict)
     groups_pending: dict[str, int] = field(default_factory=dict)  # reports that are still to come
     incidents: tuple[Incident, ...] = ()  # open and recent
+    groups: tuple[GroupList, ...] = ()
+
+    def report(self, stream: str, window: str) -> Report:
+        """Return the report on the whole of a window that is known to exist."""
+        return next(r for r in self.reports if (r.stream, r.window) == (stream, window))
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +60,8 @@ class ServiceStatus:
     saves: dict[str, Saves] = field(default_factory=dict)  # of streams that keep state
     fit_group: Callable[[str], list[Report]] = lambda _: []  # for each window that has the group
     past: Callable[[], Past] = dict  # it may wait for a history that is learning
+    # Given an id as it was typed, and some streams. It may wait for other replicas.
+    look_up: Callable[[bytes, Collection[str]], list[UserTrace]] = lambda *_: []
 
     @property
     def not_ready(self) -> list[str]:

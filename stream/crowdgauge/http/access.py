@@ -5,14 +5,21 @@ import hmac
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from http import HTTPStatus
 
 from crowdgauge.config.model import Serving
 from crowdgauge.config.secrets import read_secret
 from crowdgauge.errors import UserError
+from crowdgauge.http.reply import Reply
 
 OPEN_PATHS = ("/-/healthy", "/-/ready")  # for probes, which say nothing about users
 # The page uses this one, so that Authorization stays free for a proxy with a login of its own.
 TOKEN_HEADER = "X-Crowdgauge-Token"
+TOKEN_NEEDED = Reply(
+    HTTPStatus.UNAUTHORIZED,
+    b"a token is needed\n",
+    headers=(("WWW-Authenticate", 'Basic realm="crowdgauge"'),),
+)
 
 
 @dataclass(frozen=True, slots=True)

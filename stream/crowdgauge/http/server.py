@@ -13,14 +13,14 @@ from tornado.httputil import HTTPServerRequest
 
 from crowdgauge.config.model import Serving
 from crowdgauge.errors import UserError
-from crowdgauge.http.access import Access
+from crowdgauge.http.access import TOKEN_NEEDED, Access
 from crowdgauge.http.http_limits import LimitedServer
 from crowdgauge.http.reply import Reply, accepts_gzip
 from crowdgauge.http.routes import INSTANT_PATHS, answer
+from crowdgauge.http.user_routes import USERS_PATH
 from crowdgauge.published import ServiceStatus
 
 _WORKERS = 2  # more would answer slow paths sooner, and take more of the cores from ingest
-_CHALLENGE = (("WWW-Authenticate", 'Basic realm="crowdgauge"'),)
 _ALLOW = (("Allow", "GET, HEAD"),)
 
 
@@ -44,6 +44,7 @@ class Server:
         host, port = self._socket.getsockname()[:2]
         self.url = f"{'https' if self._tls else 'http'}://{f'[{host}]' if ipv6 else host}:{port}"
         self._workers = ThreadPoolExecutor(_WORKERS, "http worker")
+        self._look_ups = ThreadPoolExecutor(_WORKERS, "look-up")  # they may wait for a replica
         self._closed: Future[None] = Future()
         self._thread = threading.Thread(
             target=lambda: asyncio.run(self._serve()), name="http", daemon=True
@@ -66,6 +67,7 @@ class Server:
         if self._thread.is_alive():
             self._thread.join()
         self._workers.shutdown(wait=False)
+        self._look_ups.shutdown(wait=False)
         self._socket.close()
 
     async def _serve(self) -> None:
@@ -79,7 +81,7 @@ class Server:
         if request.method not in ("GET", "HEAD"):
             return Reply(HTTPStatus.METHOD_NOT_ALLOWED, b"only GET and HEAD\n", headers=_ALLOW)
         if not self._access.admits(request.path, request.headers):
-            return Reply(HTTPStatus.UNAUTHORIZED, b"a token is needed\n", headers=_CHALLENGE)
+            return TOKEN_NEEDED
         target, with_ids = str(request.uri), self._access.is_held_by(request.headers)
         gzip = accepts_gzip(request.headers.get("Accept-Encoding", ""))
         if request.path in INSTANT_PATHS:
@@ -88,10 +90,11 @@ class Server:
             return await asyncio.to_thread(reply.gzipped) if gzip and reply.shared else reply
 
         def work() -> Reply:
-            reply = answer(target, self._now(), with_ids)
+            reply = answer(target, self._now(), with_ids, request.headers.get("Accept", ""))
             return reply.gzipped() if gzip else reply
 
-        return await asyncio.wrap_future(self._workers.submit(work))
+        workers = self._look_ups if request.path.startswith(USERS_PATH) else self._workers
+        return await asyncio.wrap_future(workers.submit(work))
 
 
 def _tls_context(config: Serving) -> ssl.SSLContext | None:

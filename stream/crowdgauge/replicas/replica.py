@@ -29,6 +29,7 @@ from crowdgauge.store.budget import MemoryBudget
 from crowdgauge.store.ring import Ring
 from crowdgauge.store.snapshot import Snapshot, WindowSnapshot
 from crowdgauge.store.window import Detail
+from crowdgauge.tasks.look_up import Answer, Question, answers_of
 from crowdgauge.tasks.runner import Runner
 
 log = logging.getLogger(__name__)
@@ -115,6 +116,11 @@ class Replica(Runner):
         empty = (WindowSnapshot(window=w, ring=r) for w, r in Ring.of_windows(self.config).items())
         nothing = Snapshot(Records.from_outcomes({}), tuple(empty))
         return self.merger.merged(parts or [nothing], detail, coverage < 1, coverage)
+
+    def look_up(self, key: int) -> tuple[list[Answer], bool]:
+        tasks = self._owned.tasks
+        answers = [each for held in tasks.values() for each in answers_of(held.task, Question(key))]
+        return answers, len(tasks) < len(self._partitions)
 
     def state(self) -> State:
         return super().state() | {"partitions": self._owned.state()}

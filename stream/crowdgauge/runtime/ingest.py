@@ -19,6 +19,7 @@ from crowdgauge.state.format import State
 from crowdgauge.store.budget import MemoryBudget
 from crowdgauge.store.snapshot import Snapshot
 from crowdgauge.store.window import Detail
+from crowdgauge.tasks.look_up import Answer, Question, answers_of
 from crowdgauge.tasks.runner import Runner
 from crowdgauge.tasks.stream_task import StreamTask
 from crowdgauge.watermarks.pace import Pace
@@ -96,6 +97,9 @@ class Ingest(Runner):
         lacking = self.task.lacks_records(status)
         own = self.task.snapshot(detail or self.merger.choose)
         return self.merger.merged([own], detail, lacking)
+
+    def look_up(self, key: int) -> tuple[list[Answer], bool]:
+        return answers_of(self.task, Question(key)), False
 
     def require_fit(self, among: int) -> None:
         """Raise if the settings cannot read the records, or a field is in none of `among`."""

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from crowdgauge.config.model import Serving
 from crowdgauge.published import Past, PublishedReports, ServiceStatus
@@ -11,6 +11,7 @@ from crowdgauge.refit.refitter import FEW_GROUPS
 from crowdgauge.report import Report
 from crowdgauge.runtime.reporter import Reporter, withdrawn
 from crowdgauge.store.budget import MemoryBudget
+from crowdgauge.tasks.look_up import UserTrace
 from crowdgauge.tasks.runner import Runner
 from crowdgauge.views.metrics import join_rendered
 
@@ -90,7 +91,8 @@ class Monitor:
         statuses = {each.name: each.status for each in self.runners}
         saves = {each.name: each.saver.saves for each in self.runners if each.saver}
         if not faults:
-            return ServiceStatus(published, statuses, (), saves, self._fit_group, self._past)
+            asks = self._fit_group, self._past, self._look_up
+            return ServiceStatus(published, statuses, (), saves, *asks)
         reports = tuple(map(withdrawn, published.reports))
         published = PublishedReports(reports, b"", published.records, made_at=published.made_at)
         return ServiceStatus(published, statuses, tuple(faults), saves)
@@ -137,6 +139,9 @@ class Monitor:
         grouped = (each for each in self._reporters.values() if each.runner.config.group_by)
         return [report for each in grouped for report in each.fit_group(group)]
 
+    def _look_up(self, user: bytes, streams: Collection[str]) -> list[UserTrace]:
+        return [r.look_up(user) for each, r in self._reporters.items() if each.name in streams]
+
     def _past(self) -> Past:
         return {
             (runner.name, window): table
@@ -166,4 +171,5 @@ class Monitor:
             {name: each.notices for name, each in reporters.items()},
             {name: each.groups_pending for name, each in reporters.items()},
             tuple(each for r in reporters.values() for each in r.runner.refitter.history.incidents),
+            tuple(each for reporter in reporters.values() for each in reporter.groups),
         )

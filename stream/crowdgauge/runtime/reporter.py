@@ -1,16 +1,19 @@
 """Keeps one stream's reports: the whole stream's at every refit, and its groups' as time allows."""
 
 import time
+from collections import defaultdict
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from crowdgauge.published import GroupList
 from crowdgauge.report import Notice, Records, Report
 from crowdgauge.runtime.freshness import Freshness
 from crowdgauge.store.groups import group_key
 from crowdgauge.store.snapshot import key_array
 from crowdgauge.store.summary import Summaries
 from crowdgauge.store.window import Detail
+from crowdgauge.tasks.look_up import UserTrace, cost_in, readings
 from crowdgauge.tasks.runner import Runner
 from crowdgauge.views.metrics import Rendered, render_report
 from estimators import Estimate
@@ -38,7 +41,7 @@ class Served:
 
 
 class Reporter:
-    """One thread refits and reads it. Any other may call `fit_group`."""
+    """One thread refits and reads it. Any other may call `fit_group` and `look_up`."""
 
     def __init__(self, runner: Runner) -> None:
         self.runner = runner
@@ -56,6 +59,7 @@ class Reporter:
         self.records = Records.from_outcomes({})
         self.caught_up = self.replaying = False  # as the runner was when the snapshot was taken
         self._notices: tuple[Notice, ...] = ()
+        self.groups: list[GroupList] = []
         self.nbytes = 0
 
     @property
@@ -102,6 +106,10 @@ class Reporter:
             self._usual[window] = runner.refitter.history.usual_users(each)
             for rank, group in enumerate(filter(None, summaries.rows)):
                 ages[window, group] = before[group].refit if group in kept else 0, rank
+        self.groups = [
+            GroupList(runner.name, each.window, bool(config.group_by), each.sizes, {})
+            for each in snapshot.windows
+        ]
         self._due = sorted(ages, key=ages.__getitem__, reverse=True)
         runner.refitter.keep_only({*ages, *((window, None) for window in self._summaries)})
         self.nbytes = sum(each.nbytes for each in self.served())
@@ -130,6 +138,21 @@ class Reporter:
         if (asked := self._asked)[:2] != (group, self._refits):
             asked = self._asked = group, self._refits, self._fit_now(group)
         return asked[2]
+
+    def look_up(self, typed: bytes) -> UserTrace:
+        """Return what the windows hold of the first user whom this id may mean and they have."""
+        runner, traces = self.runner, []
+        for key, user in readings(typed, runner.config.ipv6_prefix).items():
+            answers, partial = runner.look_up(key)
+            now, by_window = time.time_ns() // 1000, defaultdict(list)
+            for each in answers:
+                if not self._freshness.is_over(each.window, now):
+                    by_window[each.window.window].append(each)
+            exempt = runner.config.is_exempt(user)
+            traces.append(UserTrace(runner.name, user, exempt, dict(by_window), partial))
+            if any(cost_in(each.window) for each in answers):
+                return traces[-1]
+        return traces[0]
 
     def _fit_now(self, group: str) -> list[Report]:
         runner, detail = self.runner, Detail(key_array(group_key(group)), with_other=False)

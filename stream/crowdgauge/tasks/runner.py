@@ -19,6 +19,7 @@ from crowdgauge.store.budget import MemoryBudget
 from crowdgauge.store.snapshot import Snapshot
 from crowdgauge.store.window import Detail
 from crowdgauge.tasks.history_fill import HistoryFill
+from crowdgauge.tasks.look_up import Answer
 from crowdgauge.tasks.merger import SnapshotMerger
 from crowdgauge.watermarks.pace import Pace
 
@@ -67,6 +68,10 @@ class Runner(ABC):
     @abstractmethod
     def snapshot(self, status: Status, detail: Detail | None = None) -> Snapshot:
         """Return the merged windows, with the largest groups or else `detail`, from any thread."""
+
+    @abstractmethod
+    def look_up(self, key: int) -> tuple[list[Answer], bool]:
+        """Return what each task holds of a user, and whether any is missing, from any thread."""
 
     @abstractmethod
     def close(self) -> None: ...

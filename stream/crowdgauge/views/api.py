@@ -40,6 +40,17 @@ class StatusReply(Struct, frozen=True):
     streams: list[StreamStatus]
 
 
+class IncidentsReply(Struct, frozen=True):
+    incidents: list[Incident]
+
+
+class EstimatesReply(Struct, frozen=True):
+    """Without the token, each `user` is null and each `users` is empty."""
+
+    reports: list[Report]
+    incidents: list[Incident]
+
+
 def render_json(
     reports: Iterable[Report], with_ids: bool = True, incidents: Iterable[Incident] | None = None
 ) -> bytes:
@@ -62,16 +73,8 @@ def steps_as_json(steps: Iterable[Step]) -> Iterator[bytes]:
     yield b'\n],"incidents":%b}\n' % msgspec.json.encode(step.incidents if step else [])
 
 
-def incidents_as_json(incidents: Iterable[Incident], with_ids: bool) -> bytes:
-    return msgspec.json.encode({"incidents": shown_incidents(incidents, with_ids)})
-
-
 def shown_incidents(incidents: Iterable[Incident], with_ids: bool) -> list[Incident]:
     return [each if with_ids else each.without_ids() for each in incidents]
-
-
-def render_status(now: ServiceStatus) -> bytes:
-    return msgspec.json.encode(status_of(now))
 
 
 def status_of(now: ServiceStatus) -> StatusReply:

@@ -4,9 +4,11 @@ import math
 from collections.abc import Iterator
 
 import msgspec
+from msgspec import Struct
 
 from crowdgauge.published import Past
 from crowdgauge.views.spreadsheet import BOUNDS, Cell, as_csv, iso_time
+from estimators import Estimate
 
 _ESTIMATES = ("usual_users", "new_users", "audience")
 _OUTCOMES = ("actual_new_users", "actual_audience")
@@ -17,12 +19,31 @@ _COLUMNS = (
 )
 
 
+class PastStep(Struct, frozen=True):
+    """A window that ended at `end`. The `actual` figures are what the forecasts came to."""
+
+    stream: str
+    window: str
+    end: float
+    events: int
+    users_seen: int
+    usual_users: Estimate | None
+    new_users: Estimate | None
+    audience: Estimate | None
+    actual_new_users: float | None
+    actual_audience: float | None
+
+
+class HistoryReply(Struct, frozen=True):
+    history: list[PastStep]
+
+
 def past_as_csv(past: Past, since: float, until: float) -> bytes:
     rows = ([row[name] for name in _COLUMNS] for row in _rows(past, since, until))
     return as_csv([_COLUMNS]) + as_csv(rows)
 
 
-def past_as_json(past: Past, since: float, until: float) -> bytes:
+def history_of(past: Past, since: float, until: float) -> HistoryReply:
     steps = []
     for row in _rows(past, since, until):
         step: dict[str, object] = {
@@ -32,7 +53,7 @@ def past_as_json(past: Past, since: float, until: float) -> bytes:
             bounds = {bound: row[name + suffix] for bound, suffix in BOUNDS.items()}
             step[name] = None if row[name] is None else bounds
         steps.append(step | {name: row[name] for name in _OUTCOMES})
-    return msgspec.json.encode({"history": steps})
+    return msgspec.convert({"history": steps}, HistoryReply)
 
 
 def _rows(past: Past, since: float, until: float) -> Iterator[dict[str, Cell]]:

@@ -1,0 +1,66 @@
+"""Looks one user up in a stream's tasks, whichever replica has them."""
+
+import codecs
+import ipaddress
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from msgspec import Struct
+
+from crowdgauge.decode.text import Text
+from crowdgauge.store.snapshot import WHOLE, WindowSnapshot, key_array
+from crowdgauge.store.window import Detail
+from crowdgauge.tasks.task import Task
+
+
+class Question(Struct, frozen=True):
+    """Replicas post questions and answers, so the names of their fields are a promise."""
+
+    key: int
+    costs: dict[str, float] = {}  # by window, the user's in all partitions, once that is known
+
+
+class Answer(Struct, frozen=True):
+    """What one task holds of the user, in one window."""
+
+    window: WindowSnapshot
+    costlier: int  # users who cost more than the question says, or else than this user does here
+
+
+@dataclass(frozen=True, slots=True)
+class UserTrace:
+    """What a stream's windows hold of one user."""
+
+    stream: str
+    user: str  # as reports spell the id
+    exempt: bool
+    answers: Mapping[str, Sequence[Answer]]  # by window, from each task that answered
+    partial: bool  # some partition did not answer
+
+
+def answers_of(task: Task, question: Question) -> list[Answer]:
+    detail = Detail(key_array(), with_other=False, users=key_array(question.key))
+    return [Answer(window, 0) for window in task.snapshot(detail).windows]
+
+
+def cost_in(window: WindowSnapshot) -> float:
+    """Return what the user cost in the window of an Answer."""
+    return float(window.watched.cost[window.watched.group == WHOLE].sum())
+
+
+def readings(typed: bytes, ipv6_prefix: int) -> dict[int, str]:
+    r"""Return the keys that a typed id may mean, the plainest first, and how reports spell each.
+
+    Reports write a byte that is not UTF-8 as \xff, and a user whose name was not kept as # and
+    the key. An IPv6 address is counted as its network.
+    """
+    ids = [typed, re.sub(rb"\\x([0-9a-f]{2})", lambda byte: codecs.decode(byte[1], "hex"), typed)]
+    with suppress(ValueError):
+        address = ipaddress.IPv6Interface(typed.decode()).ip
+        network = ipaddress.IPv6Network((address, ipv6_prefix), strict=False)
+        ids.append(str(address.ipv4_mapped or (network if ipv6_prefix < 128 else address)).encode())
+    text = Text.of(ids)
+    by_key = {int(typed[1:], 16): typed.decode()} if re.fullmatch(rb"#[0-9a-f]{16}", typed) else {}
+    return dict(zip(text.keys().tolist(), text.strings(), strict=True)) | by_key
