@@ -1,13 +1,14 @@
 """Notices new rejections: when each reason was last given, and a log line now and then."""
 
 import logging
-from collections import Counter
+from collections import Counter, deque
 
 from crowdgauge.decode.outcomes import REASONS
 from crowdgauge.report import Notice, Records
 
 log = logging.getLogger(__name__)
 
+RECENT_SECONDS = 300.0  # longer is steadier, and slower to show that a fault is mended
 _WARN_EVERY = 300.0
 _WORTH_A_NOTICE = 3  # rejections, while they outnumber the other records
 
@@ -18,6 +19,14 @@ class Rejections:
         self._prevailing: Counter[str] = Counter()  # since most records were last accepted
         self._warned: dict[str, float] = {}
         self.last_at: dict[str, float] = {}
+        self._earlier = deque[tuple[float, Records]]()  # the totals before each recent note
+
+    @property
+    def recent(self) -> Records:
+        """The records read in the last RECENT_SECONDS."""
+        then = self._earlier[0][1] if self._earlier else self._records
+        added = Counter(self._records.by_outcome()) - Counter(then.by_outcome())
+        return Records.from_outcomes(added)
 
     @property
     def notices(self) -> tuple[Notice, ...]:
@@ -30,6 +39,9 @@ class Rejections:
 
     def note(self, records: Records, now: float) -> None:
         before, self._records = self._records, records
+        self._earlier.append((now, before))
+        while self._earlier[0][0] < now - RECENT_SECONDS:
+            self._earlier.popleft()
         added = Counter(records.rejected) - Counter(before.rejected)
         fresh = {reason: records.rejected[reason] for reason in added}
         self.last_at = self.last_at | dict.fromkeys(fresh, now)
