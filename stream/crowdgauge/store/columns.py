@@ -20,18 +20,19 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Table(Struct, frozen=True):
-    """Columns of one length. Each field of a subclass is an array or a Text."""
+    """Columns of one length. Each field of a subclass is an array, a Text, or None if unused."""
 
     def __len__(self) -> int:
         return len(astuple(self)[0])
 
     def __getitem__(self, rows: Rows) -> Self:
-        return type(self)(*[column[rows] for column in astuple(self)])
+        return type(self)(*[None if each is None else each[rows] for each in astuple(self)])
 
     @classmethod
     def joined(cls, tables: Sequence[Self]) -> Self:
         """Return the rows of all the tables in turn, as a copy."""
-        return cls(*map(_joined, zip(*map(astuple, tables), strict=True)))
+        columns = zip(*map(astuple, tables), strict=True)
+        return cls(*(_joined(pieces, tables) for pieces in columns))
 
     def reduced(self, keys: Keys, **how: np.ufunc) -> Self:
         """Return one row for each key. Columns that `how` does not name keep their first value."""
@@ -40,7 +41,8 @@ class Table(Struct, frozen=True):
             return self
         table, repeats = self[each.firsts], np.delete(np.arange(len(keys)), each.firsts)
         for name, combine in how.items():
-            combine.at(getattr(table, name), each.inverse[repeats], getattr(self, name)[repeats])
+            if (column := getattr(self, name)) is not None:
+                combine.at(getattr(table, name), each.inverse[repeats], column[repeats])
         return table
 
 
@@ -61,7 +63,7 @@ def grown(array: A, size: int) -> A:
     """Return the array if it has `size` rows, and otherwise a longer copy that ends in zeros."""
     if len(array) >= size:
         return array
-    longer = np.zeros(max(size, len(array) * 5 // 4), array.dtype)
+    longer = np.zeros((max(size, len(array) * 5 // 4), *array.shape[1:]), array.dtype)
     longer[: len(array)] = array
     return longer  # type: ignore[return-value]
 
@@ -74,11 +76,19 @@ def sorted_by(labels: Rows32, count: int) -> tuple[Ints, list[int]]:
     return order, starts.tolist()
 
 
-def _joined(columns: Sequence[Any]) -> Any:
+def _joined(columns: Sequence[Any], tables: Sequence[Table]) -> Any:
+    """Join one column of the tables. Where only some of them use it, the others give zeros."""
+    if (used := next((each for each in columns if each is not None), None)) is None:
+        return None
     if isinstance(columns[0], Text):
         data = np.concatenate([column.pack() for column in columns])
         return Text.packed(data, np.concatenate([column.lengths for column in columns]))
-    return np.concatenate(columns)
+    return np.concatenate(
+        [
+            np.zeros((len(table), *used.shape[1:]), used.dtype) if column is None else column
+            for column, table in zip(columns, tables, strict=True)
+        ]
+    )
 
 
 @loop

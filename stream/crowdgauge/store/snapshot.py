@@ -1,7 +1,8 @@
 """A stream's windows at one moment, as columns. Snapshots of its partitions can be merged.
 
 Replicas post them to each other, so the names of the fields are a promise to users. Users, symbols
-and groups are given by their keys, and parts are in the ring's order.
+and groups are given by their keys, and parts are in the ring's order. Columns of weights are None unless a
+weight is configured. A cost is the weight if there is one, and otherwise the count of events.
 """
 
 from typing import Any, Self
@@ -11,6 +12,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 from numpy.typing import NDArray
 
+from crowdgauge.decode.distinct import distinct
 from crowdgauge.decode.text import Ints, Keys, Text
 from crowdgauge.report import Records
 from crowdgauge.store.columns import Flags, Rows32, Table, paired
@@ -21,6 +23,8 @@ from estimators.symbols import PatternCounts
 
 WHOLE = np.uint64(0)  # the key of the group that every event is in
 OTHER = np.uint64(1)  # the key of the groups, or symbols, that are taken together
+BINS_PER_OCTAVE = 32  # of `Costs`, so that the costs in a bin differ by 2.2% at most
+NO_COST = -(2**20)  # the bin of the users whose events all weigh nothing
 
 _KEYS, _INTS, _FLAGS = np.zeros(0, np.uint64), np.zeros(0, np.int64), np.zeros(0, np.bool_)
 _FLOATS = np.zeros(0)
@@ -29,6 +33,10 @@ _BY_PART, _TEXT = np.zeros((0, PARTS), np.int64), Text(np.zeros(0, np.uint8), _I
 
 def key_array(*keys: int | np.uint64) -> Keys:
     return np.array(keys, np.uint64)
+
+
+def _cost(weights: Floats | None, counts: Ints) -> Floats:
+    return counts.astype(np.float64) if weights is None else weights
 
 
 class GroupRows(Table, frozen=True):
@@ -43,6 +51,8 @@ class GroupRows(Table, frozen=True):
         columns = (
             Text(_TEXT.data, nothing, nothing)
             if isinstance(empty, Text)
+            else None
+            if empty is None
             else np.zeros((count, *empty.shape[1:]), empty.dtype)
             for empty in astuple(cls())[1:]
         )
@@ -62,6 +72,16 @@ class Groups(GroupRows, frozen=True):
     sampled: Flags = _FLAGS  # only that sample and the busiest users are known
     undercount: Ints = _INTS  # the most by which a busy user's events may be short
     unlisted: Ints = _INTS  # the most events of a user who is not among its TopUsers
+    weight_by_part: Floats | None = None
+    underweight: Floats | None = None  # the most by which shedding has cut a user's weight
+
+    @property
+    def cost_by_part(self) -> Floats:
+        return _cost(self.weight_by_part, self.by_part)
+
+    @property
+    def cost(self) -> Floats:
+        return np.asarray(self.cost_by_part.sum(axis=1))
 
 
 class GroupSizes(GroupRows, frozen=True):
@@ -73,6 +93,11 @@ class GroupSizes(GroupRows, frozen=True):
     name: Text = _TEXT
     events: Ints = _INTS
     users: Ints = _INTS
+    weight: Floats | None = None
+
+    @property
+    def cost(self) -> Floats:
+        return _cost(self.weight, self.events)
 
 
 class Bins(GroupRows, frozen=True):
@@ -87,6 +112,30 @@ class Bins(GroupRows, frozen=True):
 
     def summed(self) -> Self:
         return self.reduced(paired(self.group, self.value), users=np.add)
+
+
+class Costs(GroupRows, frozen=True):
+    """A group's users by their weight, in logarithmic bins. It is empty if there is no weight.
+
+    Where the group is sampled, these are already scaled up to estimates for all of its users.
+    """
+
+    bin: Ints = _INTS  # floor(BINS_PER_OCTAVE * log2(weight)), or NO_COST
+    users: Ints = _INTS
+    cost: Floats = _FLOATS  # of those users together
+
+    @staticmethod
+    def counting(groups: Keys, weights: Floats, users: Ints) -> "Costs":
+        """Bin users, each of whom stands for so many `users`."""
+        with np.errstate(divide="ignore"):
+            bins = np.floor(BINS_PER_OCTAVE * np.log2(weights)).clip(NO_COST).astype(np.int64)
+        return Costs(groups, bins, users, weights * users).summed()
+
+    def summed(self) -> "Costs":
+        each = distinct(paired(self.group, self.bin))
+        users, cost = (np.bincount(each.inverse, column) for column in (self.users, self.cost))
+        groups, bins = self.group[each.firsts], self.bin[each.firsts]
+        return Costs(groups, bins, users.astype(np.int64), cost.astype(np.float64))
 
 
 class KeyedRows(GroupRows, frozen=True):
@@ -104,11 +153,28 @@ class UserSample(KeyedRows, frozen=True):
     """The users with the lowest keys, who are the same ones in every partition."""
 
     marks: NDArray[np.uint16] = np.zeros(0, np.uint16)  # a bit for each part attended
+    weight: Floats | None = None
+
+    @property
+    def cost(self) -> Floats:
+        return _cost(self.weight, self.count)
 
 
 class TopUsers(KeyedRows, frozen=True):
+    """The costliest users of each group, in no order."""
+
     name: Text = _TEXT  # empty if only the key is known
     by_part: Ints = _BY_PART
+    weight: Floats | None = None
+    weight_by_part: Floats | None = None
+
+    @property
+    def cost(self) -> Floats:
+        return _cost(self.weight, self.count)
+
+    @property
+    def cost_by_part(self) -> Floats:
+        return _cost(self.weight_by_part, self.by_part)
 
 
 class TopSymbols(KeyedRows, frozen=True):
@@ -179,7 +245,7 @@ class Patterns(Struct, frozen=True):
 class WindowSnapshot(Struct, frozen=True, kw_only=True, omit_defaults=True):
     window: str
     ring: Ring
-    roles: tuple[str, ...] = ()  # which of "user" and "symbol" are counted
+    roles: tuple[str, ...] = ()  # which of "user", "symbol" and "weight" are counted
     start: int | None = None  # of the time observed; None if nothing has been
     end: int | None = None
     lacks_records: bool = False
@@ -190,6 +256,7 @@ class WindowSnapshot(Struct, frozen=True, kw_only=True, omit_defaults=True):
     profile: Bins = Bins()  # by count
     attendance: Bins = Bins()  # by the parts attended
     slots: Bins = Bins()  # by the number of slots attended
+    costs: Costs = Costs()
     users: UserSample = UserSample()
     top: TopUsers = TopUsers()
     symbols: TopSymbols = TopSymbols()
@@ -205,6 +272,10 @@ class WindowSnapshot(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def events(self) -> int:
         return int(self.groups.by_part[:1].sum())
+
+    @property
+    def weighted(self) -> bool:
+        return "weight" in self.roles
 
     @property
     def partial(self) -> bool:
