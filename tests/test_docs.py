@@ -78,6 +78,11 @@ def localized(words, broker):
     arguments = parse(words)
     config, settings = from_flags(given(arguments, Counting), Counting), vars(arguments)
     words = without(words, "--listen", "--refit", "--kafka", "--topic", "--kafka-option", "--file")
+    if "alertmanager" in settings:
+        words = [
+            *without(words, "--alertmanager"),
+            f"--alertmanager=http://127.0.0.1:{rig.free_port()}",
+        ]
     for path in settings.get("files", ()):
         words[words.index(path)] = made_up_file(path, config)
     for path in settings.get("file", ()):

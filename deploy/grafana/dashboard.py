@@ -29,6 +29,15 @@ def of_stream(metric, matcher="", by=""):
     return figure(metric, matcher, by, place=f'{STREAM}, window="$window", group=""')
 
 
+def either(events, weight, by=""):
+    """A stream has the second metric only with --weight."""
+    return f"({figure(weight, by=by)} or {figure(events, by=by)})"
+
+
+def per_minute(name, by=""):
+    return f"60 * {either(f'{name}_events_per_second', f'{name}_weight_per_second', by)}"
+
+
 def _filled(panel, title, description, unit, queries):
     panel.title(title).description(description).datasource(SOURCE).unit(unit)
     for letter, (legend, expression) in zip("ABCDEFGH", queries.items(), strict=False):
@@ -95,27 +104,30 @@ def estimate(title, description, metric, beside=None, name="estimate"):
 
 
 def glance():
-    yield number("Users seen", "Distinct users in the window.", figure("users_seen"))
+    incidents = figure("incident_open", by="kind, group", place=STREAM)
+    current = figure("window_old", place=STREAM)
     yield number(
-        "Audience",
-        "Users seen, plus those expected within the horizon.",
-        figure("audience_users", 'bound="value"'),
+        "Open incidents",
+        "Of the stream and all its groups. The status page says who and what.",
+        f"sum({incidents}) or ({current} == 0)",
+        red_from=1,
     )
+    yield number("Users seen", "Distinct users in the window.", figure("users_seen"))
     yield number(
         "Flagged as heavy",
         "The status page names them.",
-        figure("sustained_heavy_users"),
+        figure("flagged_users"),
         red_from=1,
     )
     yield number(
-        "Heavy threshold",
-        "From --heavy, or else from the crowd.",
-        f"60 * {figure('heavy_threshold_events_per_second')}",
+        "Limit",
+        "From --heavy, or else automatic. It counts weight if there is one, and otherwise events.",
+        per_minute("heavy_threshold"),
         "cpm",
     )
     yield number(
         "Window",
-        "Alerts on usage wait for a full window.",
+        "Alerts on the audience wait for a full window.",
         figure("window_partial"),
         red_from=1,
         words=("full", "partial"),
@@ -137,11 +149,6 @@ def audience():
         {"seen": figure("users_seen")},
         name="usual",
     )
-    yield chart(
-        "Open incidents",
-        "Of the stream and all its groups. None opens in a stream's first week.",
-        {"{{kind}} {{group}}": figure("incident_open", by="kind, group", place=STREAM)},
-    ).fill_opacity(30)
     yield estimate(
         "Audience",
         "Users seen, plus those expected within the horizon, with a 90% interval.",
@@ -169,20 +176,38 @@ def audience():
 
 def usage():
     seconds = figure("window_observed_seconds")
+    cost, top = (
+        either("window_events", "window_weight"),
+        either("top_user_events", "top_user_weight", "rank"),
+    )
+    yield chart(
+        "Incidents",
+        "How many of each kind are open, in the stream and all its groups.",
+        {"{{kind}} {{group}}": figure("incident_open", by="kind, group", place=STREAM)},
+    ).fill_opacity(30)
+    yield chart(
+        "Traffic, and the costliest users",
+        "In weight if there is one, and otherwise in events. The status page names the users.",
+        {
+            "everyone": f"60 * {cost} / {seconds}",
+            "rank {{rank}}": f"60 * topk(3, {top}) / scalar({seconds})",
+        },
+        "cpm",
+    )
     yield estimate(
         "Heavy users",
-        "How many users' true rate is above the threshold, and how many are flagged.",
+        "How many users' true rate is above the limit, and how many are flagged.",
         "pml_heavy_users",
-        {"flagged": figure("sustained_heavy_users")},
+        {"flagged": figure("flagged_users")},
     )
     yield (
         chart(
             "Rates of users",
-            "Percentiles of users' true rates, the busiest user, and the heavy threshold.",
+            "Percentiles of users' true rates, the limit, and limits that would hit few.",
             {
-                "p{{percentile}}": f"60 * {figure('pml_user_events_per_second', by='percentile')}",
-                "busiest": f"60 * {figure('top_user_events')} / {seconds}",
-                "threshold": f"60 * {figure('heavy_threshold_events_per_second')}",
+                "p{{percentile}}": per_minute("pml_user", by="percentile"),
+                "limit": per_minute("heavy_threshold"),
+                "hits 1 in {{one_in}}": per_minute("advised_limit", by="one_in"),
             },
             "cpm",
         )
@@ -197,6 +222,15 @@ def usage():
         {"busiest {{percent}}%": figure("pml_top_traffic_ratio", by="percent")},
         "percentunit",
     )
+    yield chart(
+        "If the limit were enforced",
+        "The share of users that it would hit, and of the traffic that it would shed.",
+        {
+            "users hit": f"{figure('limit_hit_users')} / {figure('users_seen')}",
+            "traffic shed": figure("limit_shed_ratio"),
+        },
+        "percentunit",
+    )
 
 
 def symbols():
@@ -205,7 +239,7 @@ def symbols():
     implied = f"max by (symbol, pattern) (crowdgauge_msbe_ratio{{{WINDOW}}})"
     yield chart(
         "Mix",
-        "The commonest symbols' shares of the events (MLE), and what is usual for the first few.",
+        "The commonest actions' shares of the events (MLE), and what is usual for the first few.",
         {"{{symbol}}": f"topk(10, {shares})", "usual {{symbol}}": f"topk(3, {usual})"},
         "percentunit",
     )
@@ -295,9 +329,9 @@ def render():
     )
     rows = {
         "Now": glance(),
-        "Audience": audience(),
         "Usage": usage(),
-        "Symbols": symbols(),
+        "Audience": audience(),
+        "Actions": symbols(),
         "Pipeline": pipeline(),
     }
     ids = iter(range(1, 1000))

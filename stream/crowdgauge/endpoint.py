@@ -1,4 +1,4 @@
-"""An HTTP service that we send credentials to: a schema registry, or an OAuth token endpoint."""
+"""An HTTP service that we send credentials to: a schema registry, OAuth or Alertmanager."""
 
 import base64
 import http.client
@@ -41,9 +41,13 @@ class Endpoint:
             self._tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
 
     def ask(
-        self, path: str = "", login: tuple[str, str] | None = None, form: str | None = None
+        self,
+        path: str = "",
+        login: tuple[str, str] | None = None,
+        form: str | None = None,
+        document: bytes | None = None,
     ) -> tuple[int, dict[str, Any]]:
-        """Send a GET, or a POST of `form`. Return the status and the JSON object, or else {}.
+        """GET, or POST a `form` or a JSON `document`. Return the status and the JSON object, or {}.
 
         Raise UserError if the certificate is not trusted, and UnavailableError if no answer comes.
         """
@@ -53,6 +57,8 @@ class Endpoint:
             headers["Authorization"] = f"Basic {base64.b64encode(pair).decode()}"
         if form:
             headers["Content-Type"] = "application/x-www-form-urlencoded"
+        elif document:
+            headers["Content-Type"] = "application/json"
         url = self._url
         target = url.path.rstrip("/") + path if path else f"{url.path}?{url.query}".rstrip("?")
         connection = (
@@ -61,7 +67,9 @@ class Endpoint:
             else http.client.HTTPConnection(url.netloc, timeout=_SECONDS)
         )
         try:
-            connection.request("POST" if form else "GET", target, form, headers)
+            connection.request(
+                "POST" if form or document else "GET", target, form or document, headers
+            )
             reply = connection.getresponse()
             body = reply.read(_MAX_REPLY_BYTES)
         except ssl.SSLCertVerificationError as error:

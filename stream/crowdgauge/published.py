@@ -7,6 +7,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from crowdgauge.config.model import Stream
 from crowdgauge.report import Incident, Notice, Records, Report
 from crowdgauge.sources.source import Status
 from crowdgauge.state.saver import Saves
@@ -44,10 +45,20 @@ class PublishedReports:
     groups_pending: dict[str, int] = field(default_factory=dict)  # reports that are still to come
     incidents: tuple[Incident, ...] = ()  # open and recent
     groups: tuple[GroupList, ...] = ()
+    newest: dict[str, float] = field(default_factory=dict)  # the time of the newest record
+    recent_records: dict[str, Records] = field(default_factory=dict)  # of the last few minutes
 
     def report(self, stream: str, window: str) -> Report:
         """Return the report on the whole of a window that is known to exist."""
         return next(r for r in self.reports if (r.stream, r.window) == (stream, window))
+
+
+@dataclass(frozen=True, slots=True)
+class Deliveries:
+    """How posts to the Alertmanagers have gone, all taken together."""
+
+    failures: int
+    accepted_at: float | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +69,8 @@ class ServiceStatus:
     statuses: dict[str, Status]
     faults: tuple[str, ...]  # why the process is not healthy
     saves: dict[str, Saves] = field(default_factory=dict)  # of streams that keep state
+    configs: dict[str, Stream] = field(default_factory=dict)
+    deliveries: Deliveries | None = None  # if an Alertmanager is named
     fit_group: Callable[[str], list[Report]] = lambda _: []  # for each window that has the group
     past: Callable[[], Past] = dict  # it may wait for a history that is learning
     # Given an id as it was typed, and some streams. It may wait for other replicas.
@@ -65,10 +78,13 @@ class ServiceStatus:
 
     @property
     def not_ready(self) -> list[str]:
+        return self.not_ready_for(self.statuses)
+
+    def not_ready_for(self, streams: Collection[str]) -> list[str]:
         waits = [
             f"stream {name}: {status.trouble or 'reading its backlog'}"
             for name, status in self.statuses.items()
-            if not status.connected or name not in self.published.caught_up
+            if name in streams and not (status.connected and name in self.published.caught_up)
         ]
         return [*self.faults, *waits]
 

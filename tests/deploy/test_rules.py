@@ -5,6 +5,7 @@ import pytest
 import yaml
 from crowdgauge.config.units import SECOND
 from crowdgauge.simulation.crowd import Crowd
+from crowdgauge.views.alerts import NAMES, STORM
 from crowdgauge.views.catalogue import CATALOGUE, PREFIX
 
 from bench.alert_replay import LOGS, alerts, simulated
@@ -50,7 +51,8 @@ def test_every_alert_has_a_case_that_fires_and_one_that_stays_quiet():
 
 def test_every_alert_links_to_its_entry_in_the_runbook():
     entries = re.findall(r"^## (\w+)$", (ROOT / "docs/runbook.md").read_text(), re.MULTILINE)
-    assert entries == list(ALERTS)
+    assert sorted(entries) == sorted({*ALERTS, STORM})
+    assert set(NAMES.values()) <= set(ALERTS)
     for name, rule in ALERTS.items():
         assert rule["annotations"]["runbook"] == f"docs/runbook.md#{name.lower()}"
 
@@ -77,7 +79,7 @@ def test_a_first_days_scraper_and_outage_raise_their_alerts_and_no_others(tmp_pa
     lines = between(crowd, 0, 7) + between(scraper, 2, 4) + between(crowd, 9, 9.1)
     (path := tmp_path / "events.jsonl").write_bytes(b"\n".join(lines))
     raised = alerts(path, ["--user=user", "--symbol=action", "--time=ts"], step=300)
-    assert [each.name for each in raised] == ["SustainedHeavyUser", "AudienceCollapse"]
+    assert [each.name for each in raised] == ["HeavyUser", "AudienceCollapse"]
 
 
 def test_a_weekend_at_half_is_quiet_and_an_outage_and_a_silent_tenant_are_not():

@@ -86,6 +86,15 @@ if ! has alertmanager prometheus-alertmanager; then
     cp "$work/unpacked/usr/bin/prometheus-alertmanager" "$venv/bin/alertmanager"
 fi
 
+if ! has nginx; then
+    has apt-get || fail "The tests need nginx on PATH: brew install nginx"
+    unpack nginx
+    if [ ! -e "$work/unpacked/usr/sbin/nginx" ]; then  # Before Debian 12 each flavour had its own.
+        unpack nginx-light
+    fi
+    cp "$work/unpacked/usr/sbin/nginx" "$venv/bin/"
+fi
+
 # Apache Kafka is published as jars. Its versions are the folders that tests/rig/kafka.py runs.
 has javac && has mvn || install_packages default-jdk-headless maven
 rig=$(dirname "$0")

@@ -5,28 +5,38 @@
 groups:
   - name: crowdgauge-usage
     rules:
-      # Once it fires it holds through a pause, so a bot that works in fits is one alert.
-      - alert: CrowdgaugeSustainedHeavyUser
-        expr: |
-          window:crowdgauge_sustained_heavy_users:max > 0
-          or window:crowdgauge_sustained_heavy_users:max
-            and window:crowdgauge_lately_flagged:timestamp
-            and on (stream, window, group)
-              ALERTS{alertname="CrowdgaugeSustainedHeavyUser", alertstate="firing"}
-        for: 30s
+      # The alerts on incidents have no `for`, since the service waits for evidence before it opens
+      # one. They stay silent while it sends its incidents to Alertmanager itself, with the names.
+      - alert: CrowdgaugeHeavyUser
+        expr: sum by (stream) (kind:crowdgauge_user_incidents:max{kind=~"heavy_user|user_surge"})
         labels: {severity: warning}
         annotations:
-          summary: >-
-            {{ $labels.stream }}: {{ with $value }}{{ . }} flagged{{ else }}a user was just flagged{{ end }}
-            as heavy over {{ $labels.window }}
-          page: >-
+          summary: '{{ $labels.stream }}: {{ $value }} over the limit or far above their usual rate'
+          page: &page >-
             {{ with printf "crowdgauge_source_connected{stream=%q}" $labels.stream | query -}}
             {{ with . | sortByLabel "instance" | first -}}
             {{ or .Labels.status_page (print "http://" .Labels.instance) -}}
             {{ end }}{{ end -}}
-            /?stream={{ urlquery $labels.stream }}&window={{ urlquery $labels.window -}}
-            {{ with $labels.group }}&group={{ urlquery . }}{{ end }}#heavy
-          runbook: docs/runbook.md#crowdgaugesustainedheavyuser
+            /?stream={{ urlquery $labels.stream -}}
+            {{ with $labels.window }}&window={{ urlquery . }}{{ end -}}
+            {{ with $labels.group }}&group={{ urlquery . }}{{ end }}
+          runbook: docs/runbook.md#crowdgaugeheavyuser
+
+      - alert: CrowdgaugeLoop
+        expr: sum by (stream) (kind:crowdgauge_user_incidents:max{kind="loop"})
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.stream }}: {{ $value }} stuck in a loop'
+          page: *page
+          runbook: docs/runbook.md#crowdgaugeloop
+
+      - alert: CrowdgaugeCohort
+        expr: sum by (stream) (kind:crowdgauge_user_incidents:max{kind="cohort"})
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.stream }}: many alike users have arrived together'
+          page: *page
+          runbook: docs/runbook.md#crowdgaugecohort
 
       - alert: CrowdgaugeTrafficConcentrating
         expr: |
@@ -39,17 +49,9 @@ groups:
           summary: >-
             {{ $labels.stream }}: the busiest 1% of users make {{ humanizePercentage $value }} of
             the traffic
-          page: &page >-
-            {{ with printf "crowdgauge_source_connected{stream=%q}" $labels.stream | query -}}
-            {{ with . | sortByLabel "instance" | first -}}
-            {{ or .Labels.status_page (print "http://" .Labels.instance) -}}
-            {{ end }}{{ end -}}
-            /?stream={{ urlquery $labels.stream -}}
-            {{ with $labels.window }}&window={{ urlquery . }}{{ end -}}
-            {{ with $labels.group }}&group={{ urlquery . }}{{ end }}
+          page: *page
           runbook: docs/runbook.md#crowdgaugetrafficconcentrating
 
-      # These three have no `for`, since the service has waited for evidence before an incident opens.
       - alert: CrowdgaugeAudienceCollapse
         expr: |
           max without (kind) (kind:crowdgauge_incident_open:max{kind="audience_drop"})
@@ -165,6 +167,16 @@ groups:
         annotations:
           summary: '{{ $labels.stream }}: {{ $labels.instance }} cannot save its state'
           runbook: docs/runbook.md#crowdgaugestatenotsaved
+
+      - alert: CrowdgaugeAlertsNotSent
+        expr: |
+          max by (instance) (
+            increase(crowdgauge_alertmanager_failures_total{job="crowdgauge"}[2m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.instance }} cannot send its incidents to an Alertmanager'
+          runbook: docs/runbook.md#crowdgaugealertsnotsent
 
       # Until its first refit ends, a process has only its start time.
       - alert: CrowdgaugeEstimatesStale

@@ -3,7 +3,7 @@
 groups:
   - name: crowdgauge-recording
     rules:
-      # Every alert on usage goes through this: full, current windows of whole streams only.
+      # Every alert on the crowd as a whole goes through this: full, current windows of whole streams only.
       # Remove group="" to alert on each group as well.
       - record: instance:crowdgauge_window_watched:bool
         expr: |
@@ -15,17 +15,6 @@ groups:
           max by (stream, window, group) (
             crowdgauge_window_events and instance:crowdgauge_window_watched:bool)
 
-      - record: window:crowdgauge_sustained_heavy_users:max
-        expr: |
-          max by (stream, window, group) (
-            crowdgauge_sustained_heavy_users and instance:crowdgauge_window_watched:bool)
-      # When someone was last flagged, for a third of a window after that.
-      - record: window:crowdgauge_lately_flagged:timestamp
-        expr: |
-          timestamp(window:crowdgauge_sustained_heavy_users:max > 0)
-          or window:crowdgauge_lately_flagged:timestamp
-            > time() - max by (stream, window, group) (crowdgauge_window_observed_seconds) / 3
-
       - record: window:crowdgauge_users_seen:max
         expr: |
           max by (stream, window, group) (
@@ -33,12 +22,26 @@ groups:
       - record: window:crowdgauge_users_seen:usual
         expr: quantile_over_time(0.5, window:crowdgauge_users_seen:max[6h])
 
+      # Streams whose incidents reach Alertmanager from some replica. The range bridges a restart.
+      - record: stream:crowdgauge_sends_alerts:max
+        expr: |
+          max by (stream) (
+            crowdgauge_source_connected{job="crowdgauge"} and on (job, instance)
+            max_over_time(crowdgauge_alertmanager_success_timestamp_seconds[5m]) > time() - 300)
+
+      # These need no full window, since a user who is over the limit in a part of it is so anyway.
+      - record: kind:crowdgauge_user_incidents:max
+        expr: |
+          max by (stream, kind) (
+            crowdgauge_incident_open{job="crowdgauge", kind=~"heavy_user|user_surge|loop|cohort"})
+          unless on (stream) stream:crowdgauge_sends_alerts:max
       # What the service's own history has found, in the stream or in one of its groups.
       - record: kind:crowdgauge_incident_open:max
         expr: |
           max by (stream, window, group, kind) (
             crowdgauge_incident_open
             and on (job, instance, stream, window) instance:crowdgauge_window_watched:bool)
+          unless on (stream) stream:crowdgauge_sends_alerts:max
       # Until history knows this time of the week it opens no incident, and blunter rules stand in.
       - record: stream:crowdgauge_judged:max
         expr: max by (stream) (crowdgauge_window_judged{job="crowdgauge"} == 1)

@@ -28,6 +28,7 @@ from crowdgauge.onboarding.memory_needs import memory_needs
 from crowdgauge.onboarding.sample import take_sample
 from crowdgauge.onboarding.trial import Trial, try_sample
 from crowdgauge.printable import printable
+from crowdgauge.runtime.alertmanager import Alertmanager, page_url
 from crowdgauge.sources.source import describe_stalls
 from crowdgauge.sources.stream_format import likely_format
 
@@ -48,9 +49,17 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> None:
     config = run.configured(arguments)
+    alertmanagers = list(map(Alertmanager, config.alertmanager))
+    page = page_url(config, f"http{'s' * bool(config.tls_cert)}://{config.listen}")
     if not arguments.offline:
         _check_process(config)
     series, windows, failures = process_series(), [], []
+    for each in () if arguments.offline else alertmanagers:
+        try:
+            each.post([])
+            _say(f"{each.name} takes alerts. They will link to {page}/")
+        except (UserError, UnavailableError) as error:
+            failures.append(str(error))
     for stream in config.streams:
         try:
             partitions, ceilings = _check_stream(stream, arguments.offline)

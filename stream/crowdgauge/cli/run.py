@@ -18,6 +18,7 @@ from crowdgauge.errors import UserError
 from crowdgauge.http.access import Access, configured_token
 from crowdgauge.http.own_token import OwnToken
 from crowdgauge.http.server import Server
+from crowdgauge.runtime.alertmanager import Alertmanager, page_url
 from crowdgauge.runtime.supervisor import Opener, Supervisor
 from crowdgauge.sources.followed_files import FollowedFiles
 from crowdgauge.sources.source import Source
@@ -73,13 +74,14 @@ def open_to_sample(config: Stream) -> Source:
 
 def serve(config: Service, opener: Opener, load: Callable[[], Service] | None = None) -> None:
     """Run the service until SIGINT or SIGTERM. On SIGHUP, change to the config from `load`."""
-    token = configured_token(config)
+    token, alertmanagers = configured_token(config), list(map(Alertmanager, config.alertmanager))
     with (
         ExitStack() as undo,
         Server(config) as server,
         closing(Supervisor(config, opener)) as supervisor,
     ):
         monitor, hangups = supervisor.monitor, queue.SimpleQueue[int]()
+        linked = page_url(config, server.url)
 
         def reload_forever() -> None:
             while load and hangups.get():
@@ -104,6 +106,8 @@ def serve(config: Service, opener: Opener, load: Callable[[], Service] | None = 
             f"JSON         {server.url}/api/v1/estimates",
             flush=True,
         )
+        for each in alertmanagers:
+            monitor.send_alerts(each, linked)
         monitor.start("reload", reload_forever)
         monitor.run()
         if monitor.left_running:

@@ -15,11 +15,6 @@ from crowdgauge.http.reply import Reply
 OPEN_PATHS = ("/-/healthy", "/-/ready")  # for probes, which say nothing about users
 # The page uses this one, so that Authorization stays free for a proxy with a login of its own.
 TOKEN_HEADER = "X-Crowdgauge-Token"
-TOKEN_NEEDED = Reply(
-    HTTPStatus.UNAUTHORIZED,
-    b"a token is needed\n",
-    headers=(("WWW-Authenticate", 'Basic realm="crowdgauge"'),),
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +39,12 @@ class Access:
                 offered = b""
         offers = offered, _as_sent(headers.get(TOKEN_HEADER, ""))
         return any(hmac.compare_digest(each, self.token.encode()) for each in offers if each)
+
+
+def token_needed(prompt: bool) -> Reply:
+    """Return a refusal. With `prompt`, a browser will ask its user for the token."""
+    challenge = "WWW-Authenticate", f'{"Basic" if prompt else "Bearer"} realm="crowdgauge"'
+    return Reply(HTTPStatus.UNAUTHORIZED, b"a token is needed\n", headers=(challenge,))
 
 
 def configured_token(config: Serving) -> str | None:

@@ -82,6 +82,18 @@ class Reply:
 
 def accepts_gzip(accept_encoding: str) -> bool:
     """Return whether the header allows gzip, by name or by `*`, with a weight above zero."""
-    weights = dict(re.findall(r"([\w*-]+)(?:\s*;\s*q=([\d.]+))?", accept_encoding.lower()))
-    weight = weights.get("gzip", weights.get("*", "0"))
-    return not weight or bool(weight.strip("0."))
+    return _weight(accept_encoding, "gzip", "*") > 0
+
+
+def prefers_text(accept: str) -> bool:
+    """Return whether the header ranks plain text above JSON. A name ranks above a wildcard."""
+    text, json = _weight(accept, "text/plain", "text/*"), _weight(accept, "application/json")
+    return text > json and text >= _weight(accept, "application/json", "application/*", "*/*")
+
+
+def _weight(header: str, *names: str) -> float:
+    """Return the weight that an Accept header gives to the first of the names that it has."""
+    items = {each.partition(";")[0].strip(): each for each in header.lower().split(",")}
+    item = next((items[name] for name in names if name in items), ";q=0")
+    found = re.search(r";\s*q=(\d*\.?\d+)", item)
+    return float(found[1]) if found else 1.0

@@ -1,10 +1,11 @@
 """Finds the route of each request, and answers for the process itself: metrics, probes, page."""
 
 from http import HTTPStatus
+from typing import Any
 
 from crowdgauge.errors import UserError
-from crowdgauge.http import report_routes, user_routes
-from crowdgauge.http.access import TOKEN_NEEDED
+from crowdgauge.http import openapi, report_routes, user_routes
+from crowdgauge.http.access import token_needed
 from crowdgauge.http.reply import RenderCache, Reply
 from crowdgauge.http.route import JSON, TEXT, OpenQuery, Query, Request, Route, as_json, refusal
 from crowdgauge.published import ServiceStatus
@@ -26,7 +27,7 @@ def answer(target: str, now: ServiceStatus, with_ids: bool, accept: str = "") ->
         if (rest := route.rest_of(path)) is None:
             continue
         if route.needs_token and not with_ids:
-            return TOKEN_NEEDED
+            return token_needed(prompt=False)
         if route.needs_health and now.faults:
             return _health("healthy", list(now.faults))
         try:
@@ -39,6 +40,11 @@ def answer(target: str, now: ServiceStatus, with_ids: bool, accept: str = "") ->
 def _status(request: Request, _: Query) -> Reply:
     """How each stream is being read: its lag, its problems and its rejected records."""
     return as_json(status_of(request.now))
+
+
+def _openapi(_request: Request, _: Query) -> Reply:
+    """This description of the API."""
+    return as_json(openapi.document(API))
 
 
 def _metrics(request: Request, _: Query) -> Reply:
@@ -78,12 +84,13 @@ def _feed(request: Request, query: _FeedQuery) -> Reply:
     return Reply(HTTPStatus.OK, live_feed(request.now, query.group or None, request.with_ids), JSON)
 
 
-API = (
+API: tuple[Route, ...] = (
     *report_routes.ROUTES,
     *user_routes.ROUTES,
     Route("/api/v1/status", _status, {JSON: StatusReply}),
+    Route("/api/v1/openapi.json", _openapi, {JSON: dict[str, Any]}),
     Route("/metrics", _metrics, {metrics.CONTENT_TYPE: str}),
     Route("/-/healthy", _healthy, {TEXT: str}, needs_health=True),
-    Route("/-/ready", _ready, {TEXT: str}, refusals={503: "Not ready, with the reasons"}),
+    Route("/-/ready", _ready, {TEXT: str}, refusals={503: "not ready, with the reasons"}),
 )
 _PAGE = Route("/", _page, {}), Route("/page.json", _feed, {}, _FeedQuery)

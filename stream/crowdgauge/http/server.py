@@ -13,7 +13,7 @@ from tornado.httputil import HTTPServerRequest
 
 from crowdgauge.config.model import Serving
 from crowdgauge.errors import UserError
-from crowdgauge.http.access import TOKEN_NEEDED, Access
+from crowdgauge.http.access import TOKEN_HEADER, Access, token_needed
 from crowdgauge.http.http_limits import LimitedServer
 from crowdgauge.http.reply import Reply, accepts_gzip
 from crowdgauge.http.routes import INSTANT_PATHS, answer
@@ -81,7 +81,7 @@ class Server:
         if request.method not in ("GET", "HEAD"):
             return Reply(HTTPStatus.METHOD_NOT_ALLOWED, b"only GET and HEAD\n", headers=_ALLOW)
         if not self._access.admits(request.path, request.headers):
-            return TOKEN_NEEDED
+            return token_needed(prompt=TOKEN_HEADER not in request.headers)  # The page sends it.
         target, with_ids = str(request.uri), self._access.is_held_by(request.headers)
         gzip = accepts_gzip(request.headers.get("Accept-Encoding", ""))
         if request.path in INSTANT_PATHS:

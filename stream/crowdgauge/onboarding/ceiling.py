@@ -3,7 +3,6 @@
 import math
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import get_args
 
 from prometheus_client import ProcessCollector
 
@@ -12,8 +11,9 @@ from crowdgauge.config.units import Duration
 from crowdgauge.decode.outcomes import Outcome
 from crowdgauge.refit.fits import PERCENTILES, TOP_PERCENTS
 from crowdgauge.refit.incidents import judged_window
+from crowdgauge.views.alerts import NAMES
 from crowdgauge.views.catalogue import CATALOGUE
-from estimators.history.incidents import MOST_OPEN, Kind
+from estimators.history.incidents import MOST_OPEN
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +28,7 @@ def window_ceilings(config: Stream, roles: Collection[str]) -> list[WindowCeilin
     groups = config.max_groups + 1 if "group" in roles else 0
     series = _report_series(config, roles, False) + groups * _report_series(config, roles, True)
     judged = judged_window({each: each.micros for each in config.windows})
-    incidents = len(get_args(Kind)) + (MOST_OPEN if groups else 0)
+    incidents = len(NAMES) + (MOST_OPEN if groups else 0)
     return [
         WindowCeiling(window, 1 + groups, series + incidents * (window == judged))
         for window in config.windows
@@ -56,6 +56,7 @@ def _report_series(config: Stream, roles: Collection[str], of_group: bool) -> in
         "forecaster": 2,
         "percentile": len(PERCENTILES),
         "percent": len(TOP_PERCENTS),
+        "one_in": 3,
         "rank": config.listed,
         "pattern": len(set(config.pattern)),
         "symbol": config.max_symbols + 1,
@@ -65,6 +66,8 @@ def _report_series(config: Stream, roles: Collection[str], of_group: bool) -> in
         role = "symbol" if "symbol" in metric.labels or name == "burstiness" else "user"
         if name == "window_coverage_ratio" and not config.consumer_group:
             continue
+        if name.endswith("_weight_per_second") or (name.endswith("_weight") and not config.weight):
+            continue  # A rate is in events or in weight, never in both.
         if name == "incident_open" or (of_group and not metric.of_groups):
             continue
         if "window" in metric.labels and (role in roles or name.startswith("window_")):

@@ -2,7 +2,7 @@
 
 import time
 import zlib
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 
 import msgspec
 from kafka import TopicPartition
@@ -13,6 +13,7 @@ from crowdgauge.decode.text import key_of
 from crowdgauge.refit.stream_history import StreamHistory
 from crowdgauge.replicas.history_copies import HistoryCopies
 from crowdgauge.replicas.latest_snapshots import LatestSnapshots
+from crowdgauge.replicas.look_ups import LookUps
 from crowdgauge.replicas.messages import Assembler
 from crowdgauge.replicas.partition_snapshot import HISTORY, Body, Heading, PartitionSnapshot
 from crowdgauge.replicas.partition_task import PartitionTask
@@ -59,22 +60,21 @@ class Exchange:
         self.histories = HistoryCopies(
             history, self.identity, lambda copy: self.summaries.writer.post(copy, 0), serves
         )
-
-        def opened(
-            topic: tuple[str, int], on_snapshot: Callable[[PartitionSnapshot], None], old: bool
-        ) -> SnapshotTopic:
-            return SnapshotTopic(
-                cluster,
-                config,
-                topic,
-                Assembler(self.identity, config, stale_after),
-                on_snapshot,
-                old,
-            )
-
+        self.look_ups = LookUps(
+            config, self.identity, lambda each: self.summaries.writer.post(each, 0)
+        )
+        snapshots, pieces = (Assembler(self.identity, config, stale_after) for _ in range(2))
+        readers = {
+            snapshots: self._receive_snapshot,
+            self.look_ups.assembler: self.look_ups.receive,
+        }
         summaries, *users = topics_of(config).items()
-        self.summaries = opened(summaries, self._receive_snapshot, True)
-        self._users = opened(users[0], self._receive_piece, False) if users else None
+        self.summaries: SnapshotTopic = SnapshotTopic(cluster, config, summaries, readers, True)
+        self._users = (
+            SnapshotTopic(cluster, config, users[0], {pieces: self._receive_piece}, False)
+            if users
+            else None
+        )
         self.topics = [self.summaries, *filter(None, [self._users])]
 
     @property

@@ -29,7 +29,7 @@ from crowdgauge.store.budget import MemoryBudget
 from crowdgauge.store.ring import Ring
 from crowdgauge.store.snapshot import Snapshot, WindowSnapshot
 from crowdgauge.store.window import Detail
-from crowdgauge.tasks.look_up import Answer, Question, answers_of
+from crowdgauge.tasks.look_up import Answer
 from crowdgauge.tasks.runner import Runner
 
 log = logging.getLogger(__name__)
@@ -65,6 +65,8 @@ class Replica(Runner):
             self._owned = OwnedPartitions(
                 config, budget, self._source, self._exchange, self.refitter.history
             )
+            # It owns nothing until the topic's old questions have been read, and so answers none.
+            self._exchange.look_ups.tasks = lambda: self._owned.tasks
             self._resources = stack.pop_all()
         self._assigned: frozenset[TopicPartition] = frozenset()
         self._partitions = self._source.partitions.existing
@@ -118,9 +120,7 @@ class Replica(Runner):
         return self.merger.merged(parts or [nothing], detail, coverage < 1, coverage)
 
     def look_up(self, key: int) -> tuple[list[Answer], bool]:
-        tasks = self._owned.tasks
-        answers = [each for held in tasks.values() for each in answers_of(held.task, Question(key))]
-        return answers, len(tasks) < len(self._partitions)
+        return self._exchange.look_ups.look_up(key, self._partitions)
 
     def state(self) -> State:
         return super().state() | {"partitions": self._owned.state()}

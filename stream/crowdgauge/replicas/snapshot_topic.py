@@ -1,7 +1,7 @@
 """A compacted topic on which replicas post snapshots and read each other's."""
 
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 
 from kafka import TopicPartition
 from msgspec import structs
@@ -26,17 +26,16 @@ class SnapshotTopic:
         cluster: Cluster,
         config: Stream,
         topic: tuple[str, int],
-        assembler: Assembler,
-        on_snapshot: Callable[[PartitionSnapshot], None],
+        readers: Mapping[Assembler, Callable[[PartitionSnapshot], None]],
         from_start: bool,
     ) -> None:
         """Read all that it holds if `from_start`, or else nothing until `follow`.
 
-        `topic` is its name, and the partitions that it is made with. `on_snapshot` is called on the
-        SnapshotTopic's own thread.
+        `topic` is its name, and the partitions that it is made with. Each of the `readers` is
+        called with what its Assembler makes, on the SnapshotTopic's own thread.
         """
         self.name, self.writer = topic[0], Writer(cluster, *topic)
-        self._assembler, self._on_snapshot = assembler, on_snapshot
+        self._readers = readers
         reading = structs.replace(
             config, topic=topic[:1], topic_pattern=None, from_beginning=True, format=None, time=None
         )
@@ -75,8 +74,9 @@ class SnapshotTopic:
         if wanted is not None and wanted != source.partitions.followed.keys():
             source.own(dict.fromkeys(wanted, Position(LATEST)))
         if chunk := source.read(_READ_SECONDS):
-            values = map(chunk.records.raw, range(len(chunk.records)))
-            for posted in filter(None, map(self._assembler.add, values)):
-                self._on_snapshot(posted)
+            for value in map(chunk.records.raw, range(len(chunk.records))):
+                for assembler, receive in self._readers.items():
+                    if posted := assembler.add(value):
+                        receive(posted)
         self.obstacle = next(iter(source.obstacles().values()), None)
         self.caught_up = self.caught_up or (source.status.caught_up and not self.obstacle)

@@ -6,9 +6,11 @@ import time
 from collections.abc import Callable, Collection, Sequence
 
 from crowdgauge.config.model import Serving
-from crowdgauge.published import Past, PublishedReports, ServiceStatus
+from crowdgauge.published import Deliveries, Past, PublishedReports, ServiceStatus
 from crowdgauge.refit.refitter import FEW_GROUPS
 from crowdgauge.report import Report
+from crowdgauge.runtime.alert_ledger import AlertLedger
+from crowdgauge.runtime.alertmanager import Alertmanager
 from crowdgauge.runtime.reporter import Reporter, withdrawn
 from crowdgauge.store.budget import MemoryBudget
 from crowdgauge.tasks.look_up import UserTrace
@@ -30,6 +32,7 @@ class Monitor:
         self._threads: dict[Runner, threading.Thread] = {}
         self._published = PublishedReports()
         self._reporters: dict[Runner, Reporter] = {}
+        self._alertmanagers: list[Alertmanager] = []
         self._refitted = time.monotonic()
         self._refit_due = threading.Event()
         self._failure: BaseException | None = None
@@ -63,6 +66,11 @@ class Monitor:
         }
         self._refit_due.set()
 
+    def send_alerts(self, to: Alertmanager, page: str) -> None:
+        """Start telling it of incidents, with links to the status page at this address."""
+        self._alertmanagers.append(to)
+        self.start("alerts", to.run, AlertLedger(page, self._period), self.now, self.stop)
+
     def halt(self, runner: Runner) -> None:
         runner.stop.set()
         self._threads[runner].join()
@@ -90,12 +98,16 @@ class Monitor:
             faults.append("the refit is stuck")
         statuses = {each.name: each.status for each in self.runners}
         saves = {each.name: each.saver.saves for each in self.runners if each.saver}
+        accepted = max(filter(None, (e.accepted_at for e in self._alertmanagers)), default=None)
+        failures = sum(each.failures for each in self._alertmanagers)
+        sent = Deliveries(failures, accepted) if self._alertmanagers else None
+        process = saves, {each.name: each.config for each in self.runners}, sent
         if not faults:
             asks = self._fit_group, self._past, self._look_up
-            return ServiceStatus(published, statuses, (), saves, *asks)
+            return ServiceStatus(published, statuses, (), *process, *asks)
         reports = tuple(map(withdrawn, published.reports))
         published = PublishedReports(reports, b"", published.records, made_at=published.made_at)
-        return ServiceStatus(published, statuses, tuple(faults), saves)
+        return ServiceStatus(published, statuses, tuple(faults), *process)
 
     def refit(self) -> None:
         """Fit and publish every whole stream, with the groups if they are few."""
@@ -172,4 +184,8 @@ class Monitor:
             {name: each.groups_pending for name, each in reporters.items()},
             tuple(each for r in reporters.values() for each in r.runner.refitter.history.incidents),
             tuple(each for reporter in reporters.values() for each in reporter.groups),
+            {name: each.newest for name, each in reporters.items() if each.newest is not None},
+            {name: each.runner.rejections.recent for name, each in reporters.items()},
         )
+        for each in self._alertmanagers:
+            each.news.set()

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from crowdgauge.config.units import SECOND
 from crowdgauge.published import GroupList
 from crowdgauge.report import Notice, Records, Report
 from crowdgauge.runtime.freshness import Freshness
 from crowdgauge.store.groups import group_key
-from crowdgauge.store.snapshot import key_array
+from crowdgauge.store.ring import NEVER
+from crowdgauge.store.snapshot import Snapshot, key_array
 from crowdgauge.store.summary import Summaries
 from crowdgauge.store.window import Detail
 from crowdgauge.tasks.look_up import UserTrace, cost_in, readings
@@ -60,6 +62,7 @@ class Reporter:
         self.caught_up = self.replaying = False  # as the runner was when the snapshot was taken
         self._notices: tuple[Notice, ...] = ()
         self.groups: list[GroupList] = []
+        self.newest: float | None = None  # the time of the newest record, in epoch seconds
         self.nbytes = 0
 
     @property
@@ -89,6 +92,7 @@ class Reporter:
         self.caught_up, self.replaying = runner.caught_up, runner.replaying
         self._status = runner.status
         snapshot = runner.snapshot(self._status)
+        self._note_newest(snapshot)
         snapshot, about_age = self._freshness.current(snapshot, runner.pace, self._status, now)
         self.records, self._refits = snapshot.records, self._refits + 1
         runner.rejections.note(snapshot.records, time.time())
@@ -153,6 +157,14 @@ class Reporter:
             if any(cost_in(each.window) for each in answers):
                 return traces[-1]
         return traces[0]
+
+    def _note_newest(self, snapshot: Snapshot) -> None:
+        """A replica hears only that the others have counted more, so it knows it to a refit."""
+        ends = [each.end for each in snapshot.windows if each.end is not None and each.events]
+        if (pace := self.runner.pace) and pace.newest > NEVER:
+            self.newest = pace.newest / SECOND
+        elif ends and 0 < self.records.counted < snapshot.records.counted:
+            self.newest = max(ends) / SECOND
 
     def _fit_now(self, group: str) -> list[Report]:
         runner, detail = self.runner, Detail(key_array(group_key(group)), with_other=False)

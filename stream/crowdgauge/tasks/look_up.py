@@ -3,7 +3,8 @@
 import codecs
 import ipaddress
 import re
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -50,13 +51,24 @@ def cost_in(window: WindowSnapshot) -> float:
     return float(window.watched.cost[window.watched.group == WHOLE].sum())
 
 
+def costs_in(answers: Iterable[Answer]) -> dict[str, float]:
+    """Return the user's cost in each window that has them, over all the answers."""
+    costs = defaultdict[str, float](float)
+    for window in (each.window for each in answers if len(each.window.watched)):
+        costs[window.window] += cost_in(window)
+    return dict(costs)
+
+
 def readings(typed: bytes, ipv6_prefix: int) -> dict[int, str]:
     r"""Return the keys that a typed id may mean, the plainest first, and how reports spell each.
 
     Reports write a byte that is not UTF-8 as \xff, and a user whose name was not kept as # and
     the key. An IPv6 address is counted as its network.
     """
-    ids = [typed, re.sub(rb"\\x([0-9a-f]{2})", lambda byte: codecs.decode(byte[1], "hex"), typed)]
+    ids = [
+        typed,
+        re.sub(rb"\\x([0-9a-fA-F]{2})", lambda byte: codecs.decode(byte[1], "hex"), typed),
+    ]
     with suppress(ValueError):
         address = ipaddress.IPv6Interface(typed.decode()).ip
         network = ipaddress.IPv6Network((address, ipv6_prefix), strict=False)

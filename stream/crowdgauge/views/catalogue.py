@@ -22,11 +22,20 @@ def _stream_only(text: str, *labels: str) -> Metric:
     return Metric((*_WINDOW, *labels), text, of_groups=False)
 
 
+def _rates(name: str, text: str, *labels: str) -> dict[str, Metric]:
+    """A stream has one of the two, so that a metric that is named for events never holds cost."""
+    return {
+        f"{name}_events_per_second": _windowed(text, *labels),
+        f"{name}_weight_per_second": _windowed("In its place, with --weight.", *labels),
+    }
+
+
 CATALOGUE = {
     "records_total": Metric(
         (*_STREAM, "outcome"), "Records read, by outcome: counted, filtered, or why rejected."
     ),
     "window_events": _windowed("Events in the window."),
+    "window_weight": _windowed("The sum of their weights, with --weight."),
     "window_observed_seconds": _windowed("How much of the window has been observed."),
     "window_end_timestamp_seconds": _windowed("The event time at which the window ends."),
     "window_partial": _windowed("1 while the window is not full, or records are unread or gone."),
@@ -38,7 +47,7 @@ CATALOGUE = {
         "1 once history knows this time of the week, so that incidents can open."
     ),
     "incident_open": _windowed(
-        "1 for each open incident; absent otherwise, and while the data is old.", "kind"
+        "Open incidents of this kind; absent if there are none, and while the data is old.", "kind"
     ),
     "users_seen": _windowed("Distinct users in the window."),
     "usual_users": _windowed(
@@ -57,12 +66,16 @@ CATALOGUE = {
     "pml_heavy_users": _windowed(
         "Users whose true rate is above the heavy threshold; with a 90% interval.", "bound"
     ),
-    "heavy_threshold_events_per_second": _windowed("The rate above which a user is heavy."),
-    "heavy_threshold_automatic": _windowed("1 if that rate comes from the crowd, not --heavy."),
+    **_rates("heavy_threshold", "The rate above which a user is heavy."),
+    "heavy_threshold_automatic": _windowed("1 if that rate is automatic, not from --heavy."),
+    "flagged_users": _windowed("Users who are flagged as heavy, whatever --top is."),
     "sustained_heavy_users": _windowed(
         "Top users who are flagged as heavy and were present for most of the window."
     ),
-    "pml_user_events_per_second": _windowed("Percentiles of users' true rates.", "percentile"),
+    "limit_hit_users": _windowed("Users whom a rate limit at the heavy threshold would hit."),
+    "limit_shed_ratio": _windowed("The share of the traffic that it would shed."),
+    **_rates("advised_limit", "The rate limit that would hit one user in so many.", "one_in"),
+    **_rates("pml_user", "Percentiles of users' true rates.", "percentile"),
     "pml_top_traffic_ratio": _windowed("The busiest users' share of the traffic.", "percent"),
     "pml_active_users": _windowed("Users expected to act in one slot (a minute by default)."),
     "forecast_checks": _stream_only("Recent forecasts of new users whose outcome is known."),
@@ -86,6 +99,7 @@ CATALOGUE = {
         "The share of users kept; under 1 where figures come from a sample."
     ),
     "top_user_events": _windowed("Events of each of the busiest users.", "rank"),
+    "top_user_weight": _windowed("Their weights, by which they are ranked with --weight.", "rank"),
     "top_user_heavy_ratio": _windowed("The probability that this user is truly heavy.", "rank"),
     "top_user_sustained": _windowed("1 if this user was present for most of the window.", "rank"),
     "top_user_flagged": _windowed("1 if this user is on the list of heavy users.", "rank"),
@@ -110,6 +124,10 @@ CATALOGUE = {
     "source_gaps_total": Metric(_STREAM, "Times that records were gone before they were read."),
     "state_saved_timestamp_seconds": Metric(_STREAM, "When the state was last saved."),
     "state_save_failures_total": Metric(_STREAM, "Saves that failed, as on a full disk."),
+    "alertmanager_success_timestamp_seconds": Metric(
+        (), "When an Alertmanager last took a post. One is made even if no incident is open."
+    ),
+    "alertmanager_failures_total": Metric((), "Posts that an Alertmanager did not take."),
     "refit_timestamp_seconds": Metric((), "When the estimates were last renewed."),
     "refit_duration_seconds": Metric((), "How long that took."),
     "build_info": Metric(("version",), "Always 1."),

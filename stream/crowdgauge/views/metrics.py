@@ -1,6 +1,6 @@
 """Reports and the process's state in Prometheus's text format. What is not known is left out."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from importlib.metadata import version
@@ -13,6 +13,7 @@ from prometheus_client.utils import floatToGoString
 from crowdgauge.decode.outcomes import Outcome
 from crowdgauge.published import ServiceStatus
 from crowdgauge.report import ActivityReport, Incident, Report, SymbolReport
+from crowdgauge.views.alerts import OF_USERS
 from crowdgauge.views.catalogue import CATALOGUE, PREFIX
 from estimators import Estimate
 
@@ -52,7 +53,10 @@ def render_report(report: Report) -> Rendered:
 
 
 def render_incidents(incidents: Iterable[Incident], reports: Iterable[Report]) -> list[Rendered]:
-    """Render those that are open, in windows whose figures are current."""
+    """Count those that are open, in windows whose figures are current.
+
+    Incidents of users are counted for the whole stream, since their groups are without bound.
+    """
     if not (still_open := [each for each in incidents if each.ended is None]):
         return []
     current = {
@@ -60,10 +64,14 @@ def render_incidents(incidents: Iterable[Incident], reports: Iterable[Report]) -
         for each in reports
         if each.group is None and not each.old and (each.activity or each.symbols)
     }
-    return [
-        _render([("incident_open", 1, each.kind)], (each.stream, each.window), each.group)
+    counts = Counter(
+        ((each.stream, each.window), None if each.kind in OF_USERS else each.group, each.kind)
         for each in still_open
-        if (each.stream, each.window) in current
+    )
+    return [
+        _render([("incident_open", count, kind)], window, group)
+        for (window, group, kind), count in counts.items()
+        if window in current
     ]
 
 
@@ -89,6 +97,7 @@ def _report_series(report: Report) -> Iterator[Series]:
     yield "window_coverage_ratio", report.coverage
     if report.activity:
         yield "window_events", report.activity.events
+        yield "window_weight", report.activity.weight
         yield from _activity_series(report.activity, report.old)
     elif report.symbols:
         yield "window_events", sum(report.symbols.counts.values())
@@ -108,6 +117,7 @@ def _report_series(report: Report) -> Iterator[Series]:
 def _activity_series(activity: ActivityReport, old: bool) -> Iterator[Series]:
     """Yield the users' series. An old window flags nobody, since alerts take a flag to mean now."""
     flags = [user.flagged and not old for user in activity.top]
+    per_second = f"{'events' if activity.weight is None else 'weight'}_per_second"
     yield "users_seen", activity.users_seen
     yield from _bounds("usual_users", activity.usual_users)
     yield from _bounds("audience_users", activity.audience)
@@ -115,13 +125,20 @@ def _activity_series(activity: ActivityReport, old: bool) -> Iterator[Series]:
     yield from _bounds("pml_audience_users", activity.pml_audience)
     yield from _bounds("pml_new_users", activity.pml_new_users)
     yield from _bounds("pml_heavy_users", activity.heavy_users)
-    yield "heavy_threshold_events_per_second", activity.heavy_rate
+    yield f"heavy_threshold_{per_second}", activity.heavy_rate
     if activity.heavy_rate is not None:
         yield "heavy_threshold_automatic", activity.heavy_rate_is_automatic
     if activity.heavy_rate is not None or not activity.users_seen:
+        yield "flagged_users", 0 if old else len(activity.flagged)
         yield "sustained_heavy_users", sum(bool(u.sustained) for u in compress(activity.top, flags))
+    if advice := activity.advice:
+        if advice.present:
+            yield "limit_hit_users", advice.present.users_hit
+            yield "limit_shed_ratio", advice.present.traffic_shed
+        for one_in, effect in advice.one_in.items():
+            yield f"advised_limit_{per_second}", effect.limit, one_in
     for percentile, rate in (activity.rate_quantiles or {}).items():
-        yield "pml_user_events_per_second", rate, percentile
+        yield f"pml_user_{per_second}", rate, percentile
     for percent, share in (activity.top_shares or {}).items():
         yield "pml_top_traffic_ratio", share, percent
     yield "pml_active_users", activity.active_users
@@ -138,6 +155,7 @@ def _activity_series(activity: ActivityReport, old: bool) -> Iterator[Series]:
     for place, user in enumerate(activity.top):
         rank = str(place + 1)
         yield "top_user_events", user.events, rank
+        yield "top_user_weight", user.weight, rank
         yield "top_user_heavy_ratio", user.heavy_probability, rank
         yield "top_user_sustained", user.sustained, rank
         yield "top_user_flagged", flags[place], rank
@@ -179,6 +197,9 @@ def _process_series(now: ServiceStatus) -> Iterator[Series]:
     for stream, saves in now.saves.items():
         yield "state_saved_timestamp_seconds", saves.last_at, stream
         yield "state_save_failures_total", saves.failures, stream
+    if now.deliveries:
+        yield "alertmanager_success_timestamp_seconds", now.deliveries.accepted_at
+        yield "alertmanager_failures_total", now.deliveries.failures
     if now.published.made_at:
         yield "refit_timestamp_seconds", now.published.made_at
         yield "refit_duration_seconds", now.published.seconds

@@ -118,7 +118,7 @@ def test_a_scrape_comes_near_the_ceiling_and_never_passes_it(crowdgauge, broker,
         first, *groups = (len(r["symbols"]["counts"]) for r in service.reports())
     stalls = 2  # a series for each partition, which a healthy stream does not have
     # Nor has a new one any incident, of the stream or of a hundred groups, or a usual mix.
-    room = ceiling - stalls - 103 - 3 * (named + 1) * max(flags.count("--window"), 1)
+    room = ceiling - stalls - 107 - 3 * (named + 1) * max(flags.count("--window"), 1)
     assert 0.75 * room < series <= room
     assert (first, groups[-1]) == (named + 1, named + 1)
     assert len(scrape) < reports_mib * 2**20

@@ -5,8 +5,8 @@ import re
 import subprocess
 from pathlib import Path
 
-from crowdgauge.published import PublishedReports, ServiceStatus
-from crowdgauge.report import ActivityReport
+from crowdgauge.published import Deliveries, PublishedReports, ServiceStatus
+from crowdgauge.report import ActivityReport, LimitAdvice, LimitEffect
 from crowdgauge.sources.source import Stall, Status
 from crowdgauge.state.saver import Saves
 from crowdgauge.views.catalogue import CATALOGUE, PREFIX
@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.rig.prometheus import ROOT, program
-from tests.rig.reports import INCIDENT, RECORDS, REPORT, metrics_of, scrape_of
+from tests.rig.reports import ACTIVITY, INCIDENT, RECORDS, REPORT, metrics_of, scrape_of
 
 NOBODY = ActivityReport(
     events=0, duration_seconds=3600, users_seen=0, profile={}, horizon_windows=10
@@ -34,7 +34,9 @@ def scrape(*reports, incidents=(INCIDENT,)):
     stalls = (Stall("events", 1, "offline", "it has no leader"),)
     status = Status(caught_up=True, lag={("events", 0): 7}, stalls=stalls)
     return scrape_of(
-        ServiceStatus(edition, {"shop": status}, (), {"shop": Saves(1.7e9, 1)})
+        ServiceStatus(
+            edition, {"shop": status}, (), {"shop": Saves(1.7e9, 1)}, {}, Deliveries(2, 1.7e9)
+        )
     ).decode()
 
 
@@ -73,6 +75,36 @@ def test_an_incident_has_a_series_only_while_it_is_open_and_the_data_is_current(
     assert "incident_open" not in scrape(REPORT, incidents=[replace(INCIDENT, ended=1.8e9)])
     assert "incident_open" not in scrape(replace(REPORT, old=True))
     assert "incident_open" not in scrape(replace(REPORT, activity=None, symbols=None))
+
+
+def test_incidents_of_users_are_counted_in_one_series_for_each_kind():
+    heavy = [
+        replace(INCIDENT, kind="heavy_user", users=(f"user-{n}",), group=f"g{n}") for n in range(3)
+    ]
+    text = scrape(REPORT, incidents=[*heavy, replace(heavy[0], kind="loop")])
+    found = re.findall(r'incident_open\{kind="(\w+)",stream="shop",window="1h"\} (.*)', text)
+    assert (found, "user-" in text) == ([("heavy_user", "3.0"), ("loop", "1.0")], False)
+
+
+def test_with_a_weight_no_metric_that_is_named_for_events_holds_cost():
+    effect, top = LimitEffect(7.5, 2, 0.25), replace(ACTIVITY.top[0], weight=900.0)
+    advised = replace(
+        ACTIVITY, advice=LimitAdvice((), {"100": effect}, effect), flagged=(top,) * 12
+    )
+
+    def values(activity):
+        families = text_string_to_metric_families(scrape(replace(REPORT, activity=activity)))
+        return {each.name.removeprefix(PREFIX): each.samples[0].value for each in families}
+
+    plain, weighted = values(advised), values(replace(advised, weight=5000.0, top=(top,)))
+    rates = {name for name in CATALOGUE if name.endswith("_events_per_second")}
+    assert plain.keys() - weighted.keys() == rates
+    for name in rates:
+        assert weighted[name.replace("events", "weight")] == plain[name]
+    assert (weighted["window_events"], weighted["window_weight"]) == (1000, 5000)
+    assert (weighted["top_user_events"], weighted["top_user_weight"]) == (150, 900)
+    assert (plain["limit_hit_users"], plain["limit_shed_ratio"]) == (2, 0.25)
+    assert (plain["flagged_users"], plain["advised_limit_events_per_second"]) == (12, 7.5)
 
 
 def test_the_reference_lists_the_catalogue():
