@@ -1,0 +1,115 @@
+"""What detection is told of one window: what each of its costliest users did, and when."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from estimators.profile import Floats, Ints
+
+Keys: TypeAlias = NDArray[np.uint64]
+Bools: TypeAlias = NDArray[np.bool_]
+
+COLUMNS = 60  # equal stretches of a window, the oldest first
+TWELFTHS = 12
+
+
+class Limited(NamedTuple):
+    """A row for each user and each limit that was set for some of their events."""
+
+    user: Ints  # their row in the Activity
+    group: Keys  # the one whose limit it is, or 0 for the limit of everyone else
+    costs: Floats  # of those events, by column
+    rate: Floats  # the cost a second that is allowed
+    period: Floats  # the seconds over which the limit was stated
+
+
+class UserSteps(NamedTuple):
+    """How often one action directly followed another, within the events of single users."""
+
+    user: Ints  # their row in the Activity
+    previous: Keys
+    action: Keys
+    counts: Ints  # by twelfth of the window, the oldest first
+
+
+@dataclass(frozen=True, eq=False)
+class Activity:
+    """Times are epoch seconds. The window's last column may reach past `end`.
+
+    A cost is a sum of weights, or else a count. Each array has a row for each watched user.
+    """
+
+    start: float
+    end: float
+    window: float
+    users: int  # of the whole window, like `events` and `cost`
+    events: int
+    cost: float
+    keys: Keys
+    first: Floats  # when their unbroken stay began, which may be before the window
+    last: Floats
+    counts: Floats  # by column
+    costs: Floats  # by column
+    limited: Limited
+    steps: UserSteps
+
+    @property
+    def column_seconds(self) -> float:
+        return self.window / COLUMNS
+
+    @property
+    def event_cost(self) -> float:
+        """The mean cost of an event."""
+        return self.cost / max(self.events, 1)
+
+    @cached_property
+    def totals(self) -> Floats:
+        return np.asarray(self.costs.sum(axis=1))
+
+    @cached_property
+    def plain_costs(self) -> Floats:
+        """The costs by column, less those in groups that have a limit of their own."""
+        own = self.limited.group != 0
+        if not own.any():
+            return self.costs
+        costs = self.costs.copy()
+        np.subtract.at(costs, self.limited.user[own], self.limited.costs[own])
+        return costs.clip(0)
+
+
+class Stretch(NamedTuple):
+    """For each row, the columns from `start` up to `stop`, and what they add up to."""
+
+    start: Ints
+    stop: Ints
+    total: Floats
+
+
+def largest_sum(values: Floats) -> Stretch:
+    """Find the run of columns with the largest sum in each row, and the shortest of equals.
+
+    >>> start, stop, total = largest_sum(np.array([[-1.0, 0, 2, -1, 3, -5, 1]]))
+    >>> start.item(), stop.item(), total.item()
+    (2, 5, 4.0)
+    """
+    sums, rows = _running_sums(values), np.arange(len(values))
+    lowest = np.minimum.accumulate(sums, axis=1)
+    stop = (sums - lowest).argmax(axis=1)
+    columns = np.arange(sums.shape[1])
+    start = (columns * ((sums == lowest) & (columns <= stop[:, None]))).max(axis=1)
+    return Stretch(start, stop, sums[rows, stop] - sums[rows, start])
+
+
+def rolling_peaks(values: Floats, spans: Ints) -> Floats:
+    """Return, for each row and span, the most that so many neighbouring columns add up to."""
+    sums = _running_sums(values)
+    return np.stack([(sums[:, span:] - sums[:, :-span]).max(axis=1) for span in spans], axis=1)
+
+
+def _running_sums(values: Floats) -> Floats:
+    sums = np.zeros((len(values), values.shape[1] + 1))
+    np.cumsum(values, axis=1, out=sums[:, 1:])
+    return sums

@@ -1,0 +1,184 @@
+"""Turns what the detectors find at each instant into cases that open once and close once."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import astuple, dataclass, replace
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from estimators.detection.activity import Activity, Bools, Keys, largest_sum
+from estimators.history.steps import DAY, WEEK, State
+from estimators.profile import Floats, Ints
+
+Kind: TypeAlias = Literal["heavy_user", "user_surge", "cohort", "loop"]
+Subject: TypeAlias = tuple[str, int]  # what a case is about: one user's rate or loop, or a cohort
+
+HOLDS_AT = 0.8  # of the threshold; lower keeps a case open through longer lulls
+CALM = 1 / 12  # of a window, for which nothing must be found before a case closes
+MOST_OPEN = 10_000
+# Someone who has done as much on so many earlier days has a habit, such as a nightly job.
+HABIT_DAYS, HABIT_GROWTH, HABIT_KEPT = 2, 2.0, 5 * WEEK
+# With cases opening in so many windows of one day, the stream itself has probably grown. Those
+# that are under NEAR times their threshold are then learned from.
+NOISY_WINDOWS, NEAR = 4, 2.0
+_MOST_CLOSED = 5000
+_BRIEFEST = 1 / 360  # of a window: the shortest time over which a rate is taken
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Rates are in cost a second, and times in epoch seconds."""
+
+    kind: Kind
+    users: tuple[int, ...]
+    strength: float  # 1 is the threshold
+    began: float
+    rate: float
+    share: float  # of the whole window's cost
+    limit: float | None = None
+    is_set: bool = False  # they are over a limit that the operator chose
+    group: int = 0  # whose own limit that is
+    usual: float | None = None
+    cycle: tuple[int, ...] = ()
+
+    @property
+    def subject(self) -> Subject:
+        if self.kind == "cohort":
+            return "cohort", 0
+        return "loop" if self.kind == "loop" else "rate", self.users[0]
+
+
+@dataclass
+class Case:
+    """`finding` is the gravest so far. A case that is not `announced` is exempt, or a habit."""
+
+    finding: Finding
+    detected: float
+    announced: bool = False
+    calm_since: float | None = None
+    ended: float | None = None
+
+
+def is_reported(strengths: Floats, keys: Keys, held: Keys) -> Bools:
+    """Tell which users pass a threshold, or have an open case and are still near one."""
+    reported, near = strengths >= 1, np.flatnonzero(strengths >= HOLDS_AT)
+    reported[near] |= np.isin(keys[near], held)
+    return reported
+
+
+def findings(
+    kind: Kind, seen: Activity, rows: Ints, strengths: Floats, costs: Floats, rates: Floats
+) -> list[Finding]:
+    """Describe each of these users by the stretch of their `costs` that most passes their rate."""
+    if not len(rows):
+        return []
+    start, stop, _ = largest_sum(costs - rates[:, None] * seen.column_seconds)
+    stop, columns = np.where(stop > start, stop, costs.shape[1]), np.arange(costs.shape[1])
+    cost = (costs * ((start[:, None] <= columns) & (columns < stop[:, None]))).sum(axis=1)
+    began = np.maximum(seen.start + start * seen.column_seconds, seen.first[rows])
+    ended = np.minimum(seen.start + stop * seen.column_seconds, seen.last[rows])
+    paces = cost / np.maximum(ended - began, _BRIEFEST * seen.window)
+    shares = np.minimum(seen.totals[rows] / (seen.cost or 1), 1)
+    columns_of_findings = (each.tolist() for each in (seen.keys[rows], strengths, began, paces, shares))
+    return [Finding(kind, (key,), *rest) for key, *rest in zip(*columns_of_findings, strict=True)]
+
+
+class Cases:
+    def __init__(self, window: float) -> None:
+        self._window = window
+        self.open: dict[Subject, Case] = {}
+        self._closed: list[Case] = []  # in the order of their closing
+
+    def users(self, about: str) -> Keys:
+        """Return the users in the open cases whose subject is a "rate", "loop" or "cohort"."""
+        cases = (case for (topic, _), case in self.open.items() if topic == about)
+        return np.array([user for case in cases for user in case.finding.users], np.uint64)
+
+    def unusual_users(self, since: float, now: float) -> Keys:
+        """Return the users who have had a case since then, and must not be learned from."""
+        recent = [*self.open.values(), *(c for c in self._closed if (c.ended or 0) >= since)]
+        day = max(DAY, NOISY_WINDOWS * self._window)
+        openings = {
+            case.detected // self._window
+            for case in (*self.open.values(), *self._closed)
+            if case.announced and case.detected > now - day and _is_near(case.finding)
+        }
+        if len(openings) >= NOISY_WINDOWS:
+            recent = [case for case in recent if not _is_near(case.finding)]
+        # A surge that lasts for a week is how that user is now.
+        recent = [c for c in recent if c.finding.kind != "user_surge" or now - c.detected < WEEK]
+        return np.array([user for case in recent for user in case.finding.users], np.uint64)
+
+    def update(
+        self, now: float, findings: Iterable[Finding], is_exempt: Callable[[int], bool]
+    ) -> list[Case]:
+        """Take all that is found now, and return the announced cases that this changes."""
+        found: dict[Subject, Finding] = {}
+        for each in sorted(findings, key=_gravity, reverse=True):
+            found.setdefault(each.subject, each)
+        changed, habits = [], self._habits(now) if found else {}
+        for subject, finding in found.items():
+            case = self.open.get(subject)
+            if case is None and finding.strength >= 1 and len(self.open) < MOST_OPEN:
+                case = self.open[subject] = Case(finding, now)
+            if case is None:
+                continue
+            before, case.calm_since = (case.finding, case.announced), None
+            if _gravity(finding) > _gravity(case.finding):
+                case.finding = replace(finding, began=case.finding.began)
+            if not case.announced and not _is_habit(case.finding, habits.get(subject, {})):
+                case.announced = subject[0] == "cohort" or not is_exempt(subject[1])
+                case.detected = now if case.announced else case.detected
+            if case.announced and before != (case.finding, True):
+                changed.append(case)
+        for subject, case in list(self.open.items()):
+            if subject not in found:
+                case.calm_since = now if case.calm_since is None else case.calm_since
+                if now - case.calm_since >= CALM * self._window:
+                    case.ended = case.calm_since
+                    self._closed.append(self.open.pop(subject))
+                    changed += [case] * case.announced
+        del self._closed[:-_MOST_CLOSED]
+        return changed
+
+    def state(self) -> State:
+        return {"cases": [astuple(case) for case in (*self._closed, *self.open.values())]}
+
+    def restore(self, state: State) -> None:
+        """Add a copy's cases to ours. Of two that are open, the one detected first stays."""
+        cases = [
+            Case(Finding(kind, tuple(users), *rest[:-1], cycle=tuple(rest[-1])), *tracked)  # type: ignore[misc]
+            for (kind, users, *rest), *tracked in state["cases"]
+        ]
+        ended = {case.finding.subject: case.ended or 0 for case in self._closed}
+        unknown = [case for case in cases if case.detected > ended.get(case.finding.subject, -1)]
+        self._closed = sorted(
+            [*self._closed, *(case for case in unknown if case.ended is not None)],
+            key=lambda case: case.ended or 0,
+        )
+        for case in (case for case in unknown if case.ended is None):
+            ours = self.open.get(case.finding.subject, case)
+            self.open[case.finding.subject] = min(ours, case, key=lambda each: each.detected)
+
+    def _habits(self, now: float) -> dict[Subject, dict[float, float]]:
+        """Return how strong each subject's earlier cases were, by day."""
+        habits: dict[Subject, dict[float, float]] = {}
+        for case in self._closed:
+            if case.detected > now - HABIT_KEPT:
+                days = habits.setdefault(case.finding.subject, {})
+                days[case.detected // DAY] = case.finding.strength
+        return habits
+
+
+def _gravity(finding: Finding) -> tuple[bool, float]:
+    return finding.kind == "heavy_user" and finding.strength >= 1, finding.strength
+
+
+def _is_near(finding: Finding) -> bool:
+    return finding.strength < NEAR and not finding.is_set
+
+
+def _is_habit(finding: Finding, earlier: dict[float, float]) -> bool:
+    """A limit that was set is never excused, and a cohort is other people each time."""
+    alike = sum(finding.strength <= HABIT_GROWTH * each for each in earlier.values())
+    return alike >= HABIT_DAYS and not finding.is_set and finding.kind != "cohort"

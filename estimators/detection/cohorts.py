@@ -1,0 +1,137 @@
+"""Finds a bump in the profile that history does not have, made of strangers who came together.
+
+Strangers are counted in cells: by their events, by how many twelfths of the window they stayed
+for, and by when they arrived. Ordinary ones spread over many cells, and a cohort crowds into one.
+"""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from estimators.detection.activity import TWELFTHS, Activity, Bools, Keys
+from estimators.detection.cases import Case, Finding
+from estimators.detection.usual import DailyPeaks
+from estimators.history.steps import WEEK, State
+from estimators.profile import Floats, Ints
+
+FEWEST_MEMBERS = 8
+MARGIN, FAR_Z = 1.75, 3.0  # over a cell's usual peak; less names smaller cohorts, less purely
+GOES_ON = 1 / 4  # of the members, who must be in the window for a cohort to be there still
+_SIZES = 32  # half octaves of a count
+_ALIKE = 3  # neighbouring sizes, so the counts in a cell differ by a factor of under 3
+_SMALLEST = 3  # the size of 3 events; with fewer, users cannot be told to be alike
+_STAYS = np.array([1, 2, 4, 7])  # the least twelfths in which a cell's users acted
+_TOGETHER = (3, TWELFTHS)  # twelfths within which they arrived
+_CELLS = _SIZES - _ALIKE + 1, len(_STAYS), len(_TOGETHER)
+
+
+class Strangers(NamedTuple):
+    """The watched users who arrived within the window and whom history does not know."""
+
+    keys: Keys
+    size: Ints
+    stay: Ints  # an index into _STAYS
+    arrival: Ints  # the twelfth
+
+    @staticmethod
+    def of(seen: Activity, unknown: Bools) -> "Strangers":
+        rows = np.flatnonzero(unknown & (seen.first >= seen.start))
+        by_twelfth = seen.counts[rows].reshape(-1, TWELFTHS, seen.counts.shape[1] // TWELFTHS).sum(2)
+        stay = np.searchsorted(_STAYS, np.count_nonzero(by_twelfth, axis=1), "right") - 1
+        size = _size_of(by_twelfth.sum(axis=1))
+        return Strangers(seen.keys[rows], size, stay.clip(0), (by_twelfth > 0).argmax(axis=1))
+
+    def by_arrival(self) -> Floats:
+        """Count them by size, by least stay, and by the twelfths before each one."""
+        shape = _SIZES, len(_STAYS), TWELFTHS + 1
+        places = np.ravel_multi_index((self.size, self.stay, self.arrival + 1), shape)
+        users = np.bincount(places, minlength=math.prod(shape)).reshape(shape)
+        users = sum(users[i : i + _CELLS[0]] for i in range(_ALIKE))
+        return np.asarray(users[:, ::-1].cumsum(axis=1)[:, ::-1].cumsum(axis=2), np.float64)
+
+
+def least_size(seen: Activity) -> int:
+    """Return the smallest size of which all users are watched."""
+    if seen.users <= len(seen.keys) or not len(seen.keys):
+        return _SMALLEST
+    cheapest = np.argpartition(seen.totals, len(seen.keys) // 20)[: len(seen.keys) // 20 + 1]
+    return max(int(_size_of(np.median(seen.counts[cheapest].sum(axis=1)))) + 1, _SMALLEST)
+
+
+class Cohorts:
+    def __init__(self, window: float) -> None:
+        self._daily = DailyPeaks(window, math.prod(_CELLS) + 2, one_in=5)  # and two of the volume
+
+    def find(self, seen: Activity, new: Strangers, case: Case | None) -> list[Finding]:
+        """Return the clearest cohort. That of an open `case` keeps its members, and gains some."""
+        strength, members = self._clearest(seen, new)
+        if case is None:
+            return [_described(seen, members, strength)] if len(members) else []
+        before, users = case.finding, np.array(case.finding.users, np.uint64)
+        # While the same users draw apart from the crowd, each look tells them better than the last.
+        if len(members) and strength > before.strength and np.isin(users, members).mean() > 0.5:
+            return [_described(seen, members, strength)]
+        if len(members):  # New ids may be taking over from the first.
+            strength = float(np.nextafter(max(strength, before.strength), np.inf))
+            return [_described(seen, np.union1d(users, members), strength)]
+        present = np.isin(users, seen.keys).mean() >= GOES_ON
+        return [replace(before, strength=0)] if present and seen.end < case.detected + WEEK else []
+
+    def learn(self, end: float, new: Strangers, users: int, least: int) -> None:
+        """Add a window's ordinary strangers, and the number of all its ordinary users."""
+        self._daily.add(end, np.append(_cells(new.by_arrival(), least), [users, len(new.keys)]))
+
+    def state(self) -> State:
+        return self._daily.state()
+
+    def restore(self, state: State) -> None:
+        self._daily.restore(state)
+
+    def _clearest(self, seen: Activity, new: Strangers) -> tuple[float, Keys]:
+        if len(new.keys) < FEWEST_MEMBERS or not self._daily.windows:
+            return 0.0, new.keys[:0]
+        before, peaks = new.by_arrival(), self._daily.usual
+        cells = _cells(before, least_size(seen))
+        # When everyone else is more than usual too, it is a busy day and no cohort.
+        busier = np.maximum((seen.users - cells) / (peaks[-2] + 1), (len(new.keys) - cells) / (peaks[-1] + 3))
+        usual = peaks[:-2].reshape(_CELLS) * np.maximum(busier, 1)
+        margin = MARGIN * self._daily.caution**0.5
+        thresholds = np.maximum(margin * (usual + FAR_Z * np.sqrt(usual + 1) / MARGIN), FEWEST_MEMBERS)
+        strengths = np.nan_to_num(cells / thresholds)
+        size, stay, together = np.unravel_index(strengths.argmax(), _CELLS)
+        if (strength := float(strengths[size, stay, together])) < 1:
+            return 0.0, new.keys[:0]
+        width, arrived = _TOGETHER[together], before[size, stay]
+        first = (arrived[width:] - arrived[:-width]).argmax()
+        came = (first <= new.arrival) & (new.arrival < first + width)
+        members = np.zeros(len(new.keys), np.bool_)
+        # Chance spreads a cohort into the cells beside, which count if they are as unusual.
+        for near in range(max(size - 2, 0), min(size + 3, _CELLS[0])):
+            for least in range(len(_STAYS)):
+                cell = came & (near <= new.size) & (new.size < near + _ALIKE) & (new.stay >= least)
+                is_core = (near, least) == (size, stay)
+                if is_core or cell.sum() >= 5 * (usual[near, least, together] + 1):
+                    members |= cell
+        return strength, new.keys[members]
+
+
+def _size_of(counts: Floats | np.floating) -> Ints:
+    return np.asarray(np.minimum(2 * np.log2(np.maximum(counts, 1)), _SIZES - 1), np.int64)
+
+
+def _cells(before: Floats, least: int) -> Floats:
+    """Return the users in each cell, at its fullest stretch of arrivals. Small sizes are NaN."""
+    cells = np.stack([(before[..., n:] - before[..., :-n]).max(axis=2) for n in _TOGETHER], axis=2)
+    cells[:least] = np.nan
+    return cells
+
+
+def _described(seen: Activity, members: Keys, strength: float) -> Finding:
+    rows = np.isin(seen.keys, members)
+    began, cost = float(np.quantile(seen.first[rows], 0.1)), float(seen.totals[rows].sum())
+    column = int(np.clip((began - seen.start) // seen.column_seconds, 0, len(seen.costs.T) - 1))
+    seconds = max(float(seen.last[rows].max()) - max(began, seen.start), seen.column_seconds)
+    share = min(cost / (float(seen.cost_by_column[column:].sum()) or 1), 1)
+    return Finding("cohort", tuple(members.tolist()), strength, began, cost / seconds, share)

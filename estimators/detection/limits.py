@@ -1,0 +1,109 @@
+"""Finds the users who are over a limit, and learns the limit for streams that set none."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from estimators.detection.activity import COLUMNS, Activity, Keys, largest_sum, rolling_peaks
+from estimators.detection.cases import HOLDS_AT, Finding, Kind, findings, is_reported
+from estimators.detection.usual import DailyPeaks
+from estimators.history.steps import State
+from estimators.profile import Floats
+
+SPANS = np.array([1, 2, 4, 8, 15, 30, COLUMNS])  # in columns; the short ones catch bursts early
+MARGIN = 1.5  # over an ordinary day's peak; less catches weaker attacks, and pages more often
+FEWEST_EVENTS = 12  # of the mean cost; so few are never over an automatic limit
+FEWEST_EXAMPLES = 50  # users in windows, before there is an automatic limit
+# A limit such as 5/s is not meant for a page that loads 30 files, so bursts are judged over this.
+SHORTEST_PERIOD = 600.0
+FASTER_Z = 5.0  # standard deviations, by which a burst must be faster than a set limit
+
+
+class AutomaticLimit:
+    """For each span of time, the cost that no ordinary user of the stream comes near."""
+
+    def __init__(self, window: float) -> None:
+        self._window, self._examples = window, 0
+        self._daily = DailyPeaks(window, len(SPANS) + 1, one_in=10)  # and the cost of an event
+
+    @property
+    def thresholds(self) -> Floats | None:
+        *peaks, event_cost = self._daily.usual
+        if self._examples < FEWEST_EXAMPLES or not event_cost > 0:
+            return None
+        allowed = np.maximum(MARGIN * self._daily.caution * np.array(peaks), FEWEST_EVENTS * event_cost)
+        return np.asarray(np.maximum(allowed, allowed[-1] * SPANS / COLUMNS))
+
+    @property
+    def rate(self) -> float | None:
+        """The cost a second that is allowed over a whole window."""
+        return None if (allowed := self.thresholds) is None else float(allowed[-1]) / self._window
+
+    def learn(self, end: float, peaks: Floats, event_cost: float) -> None:
+        """Add a window's ordinary users, each with their highest cost in each of the SPANS."""
+        if len(peaks):
+            self._daily.add(end, np.append(peaks.max(axis=0), event_cost))
+            self._examples += len(peaks)
+
+    def state(self) -> State:
+        return self._daily.state() | {"examples": self._examples}
+
+    def restore(self, state: State) -> None:
+        self._daily.restore(state)
+        self._examples = state["examples"]
+
+
+def over_set_limits(seen: Activity, flagged: Keys, held: Keys) -> list[Finding]:
+    """Find those who overflow a leaky bucket, and those whom a model has `flagged` as over.
+
+    The bucket holds what the limit allows in its period. When events came within a column is not
+    known, so nothing leaks in the first column of a burst.
+    """
+    user, group, costs, rate, period = seen.limited
+    shortest = max(SHORTEST_PERIOD, 2 * seen.column_seconds)
+    capacity = rate * np.minimum(np.maximum(period, shortest), seen.window)
+    totals, leak = costs.sum(axis=1), rate * seen.column_seconds
+    used, near = totals / (rate * seen.window), np.flatnonzero(totals >= HOLDS_AT * capacity)
+    levels = np.zeros(len(user))
+    levels[near] = (largest_sum(costs[near] - leak[near, None]).total + leak[near]) / capacity[near]
+    is_flagged = np.isin(seen.keys[user], flagged) & (used >= HOLDS_AT)
+    # Merely using up the window's allowance holds a case, and leaves opening it to the model.
+    strengths = np.maximum(levels, np.where(is_flagged, used.clip(1), used.clip(max=0.99)))
+    rows = np.flatnonzero(is_reported(strengths, seen.keys[user], held))
+    found = findings("heavy_user", seen, user[rows], strengths[rows], costs[rows], rate[rows])
+    return [
+        replace(each, limit=limit, is_set=True, group=of_group)
+        for each, limit, of_group in zip(found, rate[rows].tolist(), group[rows].tolist(), strict=True)
+    ]
+
+
+def over_automatic_limit(
+    seen: Activity, thresholds: Floats, flagged: Keys, held: Keys
+) -> list[Finding]:
+    """Find those who pass the threshold of any span, and those whom a model has `flagged`."""
+    return _over("heavy_user", seen, thresholds, thresholds[-1] / seen.window, flagged, held)
+
+
+def heading_for_limit(seen: Activity, thresholds: Floats, limit: float, held: Keys) -> list[Finding]:
+    """Find those who go clearly faster than a set limit, in a burst that no ordinary user has.
+
+    They have not yet used up what it allows, so each is a surge until they do.
+    """
+    allowed = limit * seen.column_seconds * SPANS
+    thresholds = np.maximum(thresholds, allowed + FASTER_Z * np.sqrt(allowed * seen.event_cost))
+    thresholds[-1] = np.inf  # A whole window at that rate is judged by the limit itself.
+    return _over("user_surge", seen, thresholds, limit, held[:0], held)
+
+
+def _over(
+    kind: Kind, seen: Activity, thresholds: Floats, limit: float, flagged: Keys, held: Keys
+) -> list[Finding]:
+    rows = np.flatnonzero(seen.totals >= HOLDS_AT * thresholds.min())
+    if not len(rows):
+        return []
+    keys, costs = seen.keys[rows], seen.plain_costs[rows]
+    strengths = (rolling_peaks(costs, SPANS) / thresholds).max(axis=1)
+    strengths[np.isin(keys, flagged) & (strengths >= HOLDS_AT) & (strengths < 1)] = 1
+    kept = is_reported(strengths, keys, held)
+    found = findings(kind, seen, rows[kept], strengths[kept], costs[kept], np.full(kept.sum(), limit))
+    return [replace(each, limit=float(limit)) for each in found]

@@ -1,0 +1,109 @@
+"""Finds the users who repeat one action, or one short cycle of them, as nobody else does."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from estimators.detection.activity import COLUMNS, TWELFTHS, Activity, Keys, largest_sum
+from estimators.detection.cases import Finding, findings, is_reported
+from estimators.detection.usual import OwnPeaks, UsualRises
+from estimators.history.steps import State
+from estimators.profile import Floats, Ints
+
+LONGEST = 6  # actions in a cycle, each of which leads to only one other
+FEWEST_REPEATS = 20  # events in a loop
+STRAY_COST = 3  # events of a loop that any other step cancels; more breaks a loop more easily
+MULTIPLE = 2.0  # of the longest that anyone has gone round the same cycle
+MARGIN = 1.5  # over how far that is usually passed
+# Until history knows the cycles, a loop must be so many times as long as all but a few others.
+MULTIPLE_AT_FIRST, FEW = 10.0, 5
+COMMON = 0.8  # If others follow a cycle's actions with it this often, it is how the service works.
+_FEWEST_NOTED = 4
+_PAIRING = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Cycles(NamedTuple):
+    """Each user's commonest cycle of actions, if they have one."""
+
+    user: Ints  # their row in the Activity
+    key: Keys  # the same wherever the cycle is entered
+    steps: Ints  # a row of its steps, which are rows of the UserSteps, and then -1
+    by_twelfth: Floats  # its events, less the cost of other steps
+    repeats: Floats  # the most that a run of those adds up to
+
+    @staticmethod
+    def of(seen: Activity) -> "Cycles":
+        user, previous, action, counts = seen.steps
+        order = np.argsort(-counts.sum(axis=1), kind="stable")
+        rows, firsts, of_user = np.unique(user[order], return_index=True, return_inverse=True)
+        salt = seen.keys[user] * _PAIRING
+        origins, commonest = np.unique((salt + previous)[order], return_index=True)
+        at = np.searchsorted(origins, salt + action).clip(max=max(len(origins) - 1, 0))
+        following = np.append(np.where(origins[at] == salt + action, order[commonest[at]], -1), -1)
+        steps = np.full((len(rows), LONGEST), -1)
+        steps[:, 0] = step = order[firsts]
+        closed = np.zeros(len(rows), np.bool_)
+        for i in range(LONGEST):
+            steps[:, i] = step
+            closed |= (step >= 0) & (action[step] == previous[steps[:, 0]])
+            step = np.where(closed, -1, following[step])
+        everything = np.zeros((len(rows), TWELFTHS))
+        np.add.at(everything, of_user, counts[order])
+        within = (counts[steps] * (steps >= 0)[:, :, None]).sum(axis=1)
+        by_twelfth = within - STRAY_COST * (everything - within)
+        repeats = largest_sum(by_twelfth).total
+        key = (previous[steps] * (action[steps] ^ _PAIRING) * (steps >= 0)).sum(1, np.uint64)
+        kept = closed & (repeats >= _FEWEST_NOTED)
+        return Cycles(rows[kept], key[kept], steps[kept], by_twelfth[kept], repeats[kept])
+
+
+class Loops:
+    def __init__(self, window: float) -> None:
+        self.cycles, self._rises = OwnPeaks(1), UsualRises(window, one_in=5)
+
+    def find(self, seen: Activity, cycles: Cycles, held: Keys) -> list[Finding]:
+        if not len(cycles.user):
+            return []
+        if self._rises.examples:
+            peaks = self.cycles.of(cycles.key, seen.end)[0][:, 0]
+            usual = np.maximum(MULTIPLE * peaks, MARGIN * self._rises.reach(peaks))
+            thresholds = usual * self._rises.daily.caution
+        else:
+            others = np.sort(np.append(cycles.repeats, np.full(FEW + 1, _FEWEST_NOTED)))[-FEW - 1]
+            thresholds = np.full(len(cycles.user), MULTIPLE_AT_FIRST * others)
+        strengths = cycles.repeats / np.maximum(thresholds, FEWEST_REPEATS)
+        reported = np.flatnonzero(is_reported(strengths, seen.keys[cycles.user], held))
+        kept = [i for i in reported.tolist() if not _is_common(seen, cycles, i, reported)]
+        rows, steps = cycles.user[kept], cycles.steps[kept]
+        start, stop, _ = largest_sum(cycles.by_twelfth[kept])
+        twelfths = np.arange(COLUMNS) * TWELFTHS // COLUMNS
+        costs = seen.costs[rows] * ((start[:, None] <= twelfths + 1) & (twelfths < stop[:, None]))
+        half = costs.sum(axis=1) / ((stop - start) * seen.window / TWELFTHS) / 2
+        found = findings("loop", seen, rows, strengths[kept], costs, half)
+        actions = (seen.steps.previous[each[each >= 0]].tolist() for each in steps)
+        return [replace(each, cycle=tuple(c)) for each, c in zip(found, actions, strict=True)]
+
+    def learn(self, end: float, keys: Keys, repeats: Floats, peaks: Floats | None) -> None:
+        """Add ordinary users' cycles, beside the `peaks` that were known of them then, if any."""
+        if peaks is not None:
+            self._rises.add(end, peaks, repeats)
+        longest_first = np.argsort(-repeats)
+        self.cycles.add(end, keys[longest_first], repeats[longest_first, None])
+
+    def state(self) -> State:
+        return {"cycles": self.cycles.state(), "rises": self._rises.state()}
+
+    def restore(self, state: State) -> None:
+        self.cycles.restore(state["cycles"])
+        self._rises.restore(state["rises"])
+
+
+def _is_common(seen: Activity, cycles: Cycles, which: int, suspects: Ints) -> bool:
+    """Tell whether the users who are not suspected mostly take the same steps, given the chance."""
+    user, previous, action, counts = seen.steps
+    steps = (steps := cycles.steps[which])[steps >= 0]
+    could = (previous[:, None] == previous[steps]) & ~np.isin(user, cycles.user[suspects])[:, None]
+    did = (could & (action[:, None] == action[steps])).any(axis=1)
+    chances = counts[could.any(axis=1)].sum()
+    return bool(chances >= FEWEST_REPEATS and counts[did].sum() >= COMMON * chances)
