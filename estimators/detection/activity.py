@@ -45,6 +45,7 @@ class Activity:
     start: float
     end: float
     window: float
+    observed: float  # seconds, which are fewer while the window is young
     users: int  # of the whole window, like `events` and `cost`
     events: int
     cost: float
@@ -64,6 +65,11 @@ class Activity:
     def event_cost(self) -> float:
         """The mean cost of an event."""
         return self.cost / max(self.events, 1)
+
+    def share(self, rates: Floats, totals: Floats) -> Floats:
+        """Return the part of the traffic made at these rates, by users with such window totals."""
+        others = np.maximum(self.cost - totals, 0) / max(self.observed, 1e-6)
+        return np.asarray(rates / np.maximum(rates + others, 1e-300))
 
     @cached_property
     def totals(self) -> Floats:

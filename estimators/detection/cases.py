@@ -34,7 +34,7 @@ class Finding:
     strength: float  # 1 is the threshold
     began: float
     rate: float
-    share: float  # of the whole window's cost
+    share: float  # of the traffic, while they go at that rate
     limit: float | None = None
     is_set: bool = False  # they are over a limit that the operator chose
     group: int = 0  # whose own limit that is
@@ -78,8 +78,10 @@ def findings(
     began = np.maximum(seen.start + start * seen.column_seconds, seen.first[rows])
     ended = np.minimum(seen.start + stop * seen.column_seconds, seen.last[rows])
     paces = cost / np.maximum(ended - began, _BRIEFEST * seen.window)
-    shares = np.minimum(seen.totals[rows] / (seen.cost or 1), 1)
-    columns_of_findings = (each.tolist() for each in (seen.keys[rows], strengths, began, paces, shares))
+    shares = seen.share(paces, seen.totals[rows])
+    columns_of_findings = (
+        each.tolist() for each in (seen.keys[rows], strengths, began, paces, shares)
+    )
     return [Finding(kind, (key,), *rest) for key, *rest in zip(*columns_of_findings, strict=True)]
 
 

@@ -38,7 +38,9 @@ class Strangers(NamedTuple):
     @staticmethod
     def of(seen: Activity, unknown: Bools) -> "Strangers":
         rows = np.flatnonzero(unknown & (seen.first >= seen.start))
-        by_twelfth = seen.counts[rows].reshape(-1, TWELFTHS, seen.counts.shape[1] // TWELFTHS).sum(2)
+        by_twelfth = (
+            seen.counts[rows].reshape(-1, TWELFTHS, seen.counts.shape[1] // TWELFTHS).sum(2)
+        )
         stay = np.searchsorted(_STAYS, np.count_nonzero(by_twelfth, axis=1), "right") - 1
         size = _size_of(by_twelfth.sum(axis=1))
         return Strangers(seen.keys[rows], size, stay.clip(0), (by_twelfth > 0).argmax(axis=1))
@@ -48,7 +50,7 @@ class Strangers(NamedTuple):
         shape = _SIZES, len(_STAYS), TWELFTHS + 1
         places = np.ravel_multi_index((self.size, self.stay, self.arrival + 1), shape)
         users = np.bincount(places, minlength=math.prod(shape)).reshape(shape)
-        users = sum(users[i : i + _CELLS[0]] for i in range(_ALIKE))
+        users = np.sum([users[i : i + _CELLS[0]] for i in range(_ALIKE)], axis=0)
         return np.asarray(users[:, ::-1].cumsum(axis=1)[:, ::-1].cumsum(axis=2), np.float64)
 
 
@@ -95,10 +97,14 @@ class Cohorts:
         before, peaks = new.by_arrival(), self._daily.usual
         cells = _cells(before, least_size(seen))
         # When everyone else is more than usual too, it is a busy day and no cohort.
-        busier = np.maximum((seen.users - cells) / (peaks[-2] + 1), (len(new.keys) - cells) / (peaks[-1] + 3))
+        busier = np.maximum(
+            (seen.users - cells) / (peaks[-2] + 1), (len(new.keys) - cells) / (peaks[-1] + 3)
+        )
         usual = peaks[:-2].reshape(_CELLS) * np.maximum(busier, 1)
         margin = MARGIN * self._daily.caution**0.5
-        thresholds = np.maximum(margin * (usual + FAR_Z * np.sqrt(usual + 1) / MARGIN), FEWEST_MEMBERS)
+        thresholds = np.maximum(
+            margin * (usual + FAR_Z * np.sqrt(usual + 1) / MARGIN), FEWEST_MEMBERS
+        )
         strengths = np.nan_to_num(cells / thresholds)
         size, stay, together = np.unravel_index(strengths.argmax(), _CELLS)
         if (strength := float(strengths[size, stay, together])) < 1:
@@ -131,7 +137,6 @@ def _cells(before: Floats, least: int) -> Floats:
 def _described(seen: Activity, members: Keys, strength: float) -> Finding:
     rows = np.isin(seen.keys, members)
     began, cost = float(np.quantile(seen.first[rows], 0.1)), float(seen.totals[rows].sum())
-    column = int(np.clip((began - seen.start) // seen.column_seconds, 0, len(seen.costs.T) - 1))
     seconds = max(float(seen.last[rows].max()) - max(began, seen.start), seen.column_seconds)
-    share = min(cost / (float(seen.cost_by_column[column:].sum()) or 1), 1)
+    share = seen.share(np.array(cost / seconds), np.array(cost)).item()
     return Finding("cohort", tuple(members.tolist()), strength, began, cost / seconds, share)

@@ -26,7 +26,7 @@ class Detector:
     """
 
     def __init__(self, window: float, plain_limit: float | None = None) -> None:
-        """`plain_limit` is the cost a second that was set for all who have no limit of their own."""
+        """`plain_limit` is the cost a second that was set for all with no limit of their own."""
         self.window, self._plain_limit = window, plain_limit
         self.cases = Cases(window)
         self._limit, self._surges = limits.AutomaticLimit(window), surges.Surges(window)
@@ -95,7 +95,9 @@ class Detector:
             "strangers": list(Strangers.of(seen, windows == 0)) if knows_any else None,
             "least_size": least_size(seen),
             "cycles": [seen.keys[cycles.user], cycles.key, cycles.repeats],
-            "cycle_peaks": self._loops.cycles.of(cycles.key, seen.end)[0][:, 0] if knows_any else None,
+            "cycle_peaks": self._loops.cycles.of(cycles.key, seen.end)[0][:, 0]
+            if knows_any
+            else None,
         }
 
     def state(self) -> State:
@@ -139,7 +141,7 @@ class Detector:
         end, kept = window["end"], ~np.isin(window["keys"], unusual)
         cost, events = window["totals"][kept].sum(axis=0)
         self._limit.learn(end, window["plain"][kept], cost / max(events, 1))
-        values, others, costs = window["values"][kept], *window["others"]
+        values, (others, costs) = window["values"][kept], window["others"]
         self._surges.learn(end, values, window["peaks"][kept], window["windows"][kept])
         rest = ~np.isin(others, unusual)
         self._surges.users.add(

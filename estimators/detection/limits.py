@@ -31,7 +31,9 @@ class AutomaticLimit:
         *peaks, event_cost = self._daily.usual
         if self._examples < FEWEST_EXAMPLES or not event_cost > 0:
             return None
-        allowed = np.maximum(MARGIN * self._daily.caution * np.array(peaks), FEWEST_EVENTS * event_cost)
+        allowed = np.maximum(
+            MARGIN * self._daily.caution * np.array(peaks), FEWEST_EVENTS * event_cost
+        )
         return np.asarray(np.maximum(allowed, allowed[-1] * SPANS / COLUMNS))
 
     @property
@@ -73,7 +75,9 @@ def over_set_limits(seen: Activity, flagged: Keys, held: Keys) -> list[Finding]:
     found = findings("heavy_user", seen, user[rows], strengths[rows], costs[rows], rate[rows])
     return [
         replace(each, limit=limit, is_set=True, group=of_group)
-        for each, limit, of_group in zip(found, rate[rows].tolist(), group[rows].tolist(), strict=True)
+        for each, limit, of_group in zip(
+            found, rate[rows].tolist(), group[rows].tolist(), strict=True
+        )
     ]
 
 
@@ -84,7 +88,9 @@ def over_automatic_limit(
     return _over("heavy_user", seen, thresholds, thresholds[-1] / seen.window, flagged, held)
 
 
-def heading_for_limit(seen: Activity, thresholds: Floats, limit: float, held: Keys) -> list[Finding]:
+def heading_for_limit(
+    seen: Activity, thresholds: Floats, limit: float, held: Keys
+) -> list[Finding]:
     """Find those who go clearly faster than a set limit, in a burst that no ordinary user has.
 
     They have not yet used up what it allows, so each is a surge until they do.
@@ -105,5 +111,7 @@ def _over(
     strengths = (rolling_peaks(costs, SPANS) / thresholds).max(axis=1)
     strengths[np.isin(keys, flagged) & (strengths >= HOLDS_AT) & (strengths < 1)] = 1
     kept = is_reported(strengths, keys, held)
-    found = findings(kind, seen, rows[kept], strengths[kept], costs[kept], np.full(kept.sum(), limit))
+    found = findings(
+        kind, seen, rows[kept], strengths[kept], costs[kept], np.full(kept.sum(), limit)
+    )
     return [replace(each, limit=float(limit)) for each in found]

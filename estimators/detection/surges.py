@@ -45,7 +45,7 @@ class Surges:
         return [replace(each, usual=rate) for each, rate in zip(found, usual.tolist(), strict=True)]
 
     def learn(self, end: float, values: Floats, peaks: Floats, windows: Ints) -> None:
-        """Add what ordinary users reached in each of the SPANS, beside their own peaks till then."""
+        """Add what ordinary users reached in each of the SPANS, beside their earlier peaks."""
         classes = np.searchsorted(_WINDOWS_KNOWN, windows, "right") - 1
         for known, rises in enumerate(self._rises):
             for span, each in enumerate(rises):
@@ -57,5 +57,7 @@ class Surges:
 
     def restore(self, state: State) -> None:
         self.users.restore(state["users"])
-        for each, saved in zip((e for row in self._rises for e in row), state["rises"], strict=True):
+        for each, saved in zip(
+            (e for row in self._rises for e in row), state["rises"], strict=True
+        ):
             each.restore(saved)

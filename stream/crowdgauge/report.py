@@ -109,14 +109,16 @@ class Incident(Struct, frozen=True, kw_only=True):
     headline: str = ""  # the same with no id, for readers who may see none
     id: str = ""  # the same in every replica, and for as long as it lasts
     user_count: int = 0  # it stays when `users` are withheld
-    rate: float | None = None  # the users' cost a second, at its highest
+    rate: float | None = None  # the users' cost a second, when it was gravest
     limit: float | None = None  # in cost a second
     usual_rate: float | None = None  # of the user, in a surge
-    share: float | None = None  # the users' part of the stream's cost, at its highest
+    share: float | None = None  # their part of the stream's cost at that rate
     cycle: tuple[str, ...] = ()  # the symbols of a loop, in order
 
     def without_ids(self) -> "Incident":
-        return replace(self, users=(), summary=self.headline or self.summary)
+        """The `id` of an incident of users is made from theirs, so a guess could be tried on it."""
+        own = f"{self.kind}-{self.detected:.0f}-{self.began:.3f}" if self.users else self.id
+        return replace(self, users=(), summary=self.headline or self.summary, id=own)
 
 
 class Curves(Struct, frozen=True):

@@ -22,6 +22,7 @@ from crowdgauge.refit.refitter import Refitter
 from crowdgauge.report import Records, Report
 from crowdgauge.store.budget import MemoryBudget
 from crowdgauge.store.ring import PARTS, Ring
+from crowdgauge.store.snapshot import Snapshot
 from crowdgauge.tasks.merger import SnapshotMerger
 from crowdgauge.tasks.task import NO_RECORDS, Task
 from crowdgauge.watermarks.extent import Bounds, Extent
@@ -54,6 +55,7 @@ class Analysis:
         self._config, self._on_read, self._stream = config, on_read, stream
         self._budget, self._period = MemoryBudget.of(memory), period or Period()
         self._outcomes = NO_RECORDS.copy()
+        self.snapshot = Snapshot(self.records, ())  # that the reports were made from
         # Without --window, strays are judged as `run` judges them by default.
         self._leap = leap_of([window.micros for window in config.windows])
         self._unfiltered = Extent(self._leap)
@@ -75,7 +77,8 @@ class Analysis:
         task, refitter = self._count_timed() if timed else self._count_untimed()
         snapshot = merger.merged([task.snapshot(merger.choose)])
         windows = tuple(structs.replace(each, undated=not timed) for each in snapshot.windows)
-        reports = refitter.reports(structs.replace(snapshot, records=self.records, windows=windows))
+        self.snapshot = structs.replace(snapshot, records=self.records, windows=windows)
+        reports = refitter.reports(self.snapshot)
         if self._config.window:
             return reports
         return [structs.replace(r, partial=False, end=r.end if timed else None) for r in reports]

@@ -17,6 +17,7 @@ from crowdgauge.refit.refitter import Refitter
 from crowdgauge.refit.stream_history import REACH
 from crowdgauge.report import Incident, Report
 from crowdgauge.store.ring import Ring
+from crowdgauge.store.snapshot import Snapshot
 from crowdgauge.tasks.merger import SnapshotMerger
 from crowdgauge.tasks.task import NO_RECORDS, Task
 from crowdgauge.watermarks.extent import Bounds
@@ -54,6 +55,10 @@ class Replay:
         self._spool, self._bounds, self._ends = spool, bounds, ends
         self._task, self._refitter, self._merger = task, refitter, SnapshotMerger(config)
         self.incidents: list[Incident] = []  # so far, in the order of their detection
+        self._found: dict[tuple[str, float], Incident] = {}  # by id and detection
+        self._latest: tuple[Incident, ...] = ()
+        self.snapshot = Snapshot(task.records, ())  # that the latest reports were made from
+        self.past = refitter.history.tables
 
     def __len__(self) -> int:
         return len(self._ends)
@@ -91,22 +96,23 @@ class Replay:
         self._task.move_on(lambda _: end - 1)
         cut_short = end - self._bounds.last > max(self._bounds.pause, SECOND)
         own = self._task.snapshot(self._merger.choose)
-        reports = self._refitter.reports(self._merger.merged([own], lacking=cut_short))
+        self.snapshot = self._merger.merged([own], lacking=cut_short)
+        reports = self._refitter.reports(self.snapshot)
         self._note_incidents()
         return [_ending_at(each, end / SECOND) for each in reports]
 
     def _note_incidents(self) -> None:
         """Keep all that were open in these steps, though a service keeps only the latest."""
-        latest, since = self._refitter.history.incidents, self._ends[0] / SECOND
-        if latest:
-            kept = [each for each in self.incidents if each.detected < latest[0].detected]
-            self.incidents = kept + [e for e in latest if e.ended is None or e.ended >= since]
+        if (latest := self._refitter.history.incidents) is self._latest:
+            return
+        self._latest = latest
+        self._found |= {(each.id, each.detected): each for each in latest}
         # The silence after the input's end is no outage. A minute of it cannot pass for one.
-        last = self._bounds.last / SECOND + 60
+        since, last = self._ends[0] / SECOND, self._bounds.last / SECOND + 60
         self.incidents = [
             each if (each.ended or 0) <= last else structs.replace(each, ended=None)
-            for each in self.incidents
-            if each.detected <= last
+            for each in sorted(self._found.values(), key=lambda each: each.detected)
+            if (each.users or each.detected <= last) and (each.ended or since) >= since
         ]
 
 

@@ -1,13 +1,19 @@
 """Which window is judged for incidents, and what was found there in an operator's words."""
 
+import hashlib
 import math
 from collections.abc import Mapping
-from datetime import datetime
-from zoneinfo import ZoneInfo
 
+from msgspec.structs import replace
+
+from crowdgauge.config.model import Counting
 from crowdgauge.config.units import SECOND, spell
+from crowdgauge.quantities import Units, counted, percent
 from crowdgauge.report import Incident
 from estimators import history
+
+INCIDENTS_KEPT = 1000  # that have ended, of users and of the audience each
+_SINCE = "since %a %H:%M %Z"
 
 
 def judged_window(lengths: Mapping[str, int]) -> str:
@@ -18,7 +24,7 @@ def judged_window(lengths: Mapping[str, int]) -> str:
 def described(
     found: history.Incident, stream: str, window: str, group: str | None, timezone: str
 ) -> Incident:
-    since = f"since {datetime.fromtimestamp(found.began, ZoneInfo(timezone)):%a %H:%M %Z}"
+    since = Units(timezone=timezone).time(found.began, _SINCE)
     if found.kind == "mix_change":
         had = f"is {found.observed:.0%} of the events"
         what = f"{found.symbol} {had} against a usual {found.usual:.0%}"
@@ -35,4 +41,46 @@ def described(
         detected=found.detected,
         ended=found.ended,
         summary=f"{what}, {since}",
+        headline=f"{what}, {since}",
     )
+
+
+def of_users(incident: Incident, symbol_share: float, config: Counting) -> Incident:
+    """Say who, how much, doing what and since when. `symbol_share` is that of its main symbol."""
+    units, rate, count = Units.of(config), incident.rate or 0, incident.user_count
+    pace = f"{'spends' if config.weight else 'sends'} {units.rate(rate)}"
+    doing = f", mostly {incident.symbol}" if incident.symbol and symbol_share >= 0.5 else ""
+    if incident.kind == "cohort":
+        each = f"about {units.rate(rate / max(count, 1))} each"
+        what = (
+            f"arrived together, at {each}, and make {percent(incident.share or 0)} of the traffic"
+        )
+    elif incident.kind == "loop":
+        what, doing = f"repeats {' → '.join(incident.cycle)}, at {units.rate(rate)}", ""
+    elif incident.usual_rate is not None:
+        what = f"{pace} against their usual peak of {units.amount(incident.usual_rate)}"
+    elif incident.kind == "user_surge":
+        what = f"{pace} and is heading for the limit of {units.amount(incident.limit or 0)}"
+    else:
+        what = f"{pace} against a limit of {units.amount(incident.limit or 0)}"
+    where = f" in {incident.group}" if incident.group else ""
+    rest = f"{where} {what}{doing}, {units.time(incident.began, _SINCE)}"
+    if incident.kind == "cohort":
+        who = anyone = counted(count, "new user")
+    else:
+        who, anyone = incident.users[0], "A user"
+    return replace(incident, summary=who + rest, headline=anyone + rest)
+
+
+def with_id(incident: Incident, subject: object, taken: set[str]) -> Incident:
+    """Give a new incident an id that is not `taken`, and add it to those.
+
+    Replicas look at different instants. They agree on the subject, the day, and the incidents that
+    it has had before, so the id is made from those alone.
+    """
+    about = repr((incident.stream, subject, incident.began // 86400)).encode()
+    digest, number = hashlib.sha256(about).hexdigest()[:12], 1
+    while (name := f"{digest}-{number}") in taken:
+        number += 1
+    taken.add(name)
+    return replace(incident, id=name)

@@ -8,6 +8,7 @@ from crowdgauge.config.model import Counting
 from crowdgauge.config.units import SECOND
 from crowdgauge.refit.activity import counts_report, forecasts_of, with_forecasts, with_rates
 from crowdgauge.refit.fits import Fits, refit
+from crowdgauge.refit.heavy import with_flags
 from crowdgauge.refit.stream_history import StreamHistory
 from crowdgauge.refit.symbols import symbol_report
 from crowdgauge.report import Records, Report
@@ -39,6 +40,7 @@ class Refitter:
         self._group_curves = not curves_on_demand or config.max_groups <= FEW_GROUPS
         self._stream, self._config = stream, config
         self._fits: dict[tuple[str, str | None], Fits] = {}
+        self._limits: dict[str, float | None] = {}  # from history, by window; groups share them
         self.history = StreamHistory(stream, config, rings or Ring.of_windows(config))
 
     def reports(self, snapshot: Snapshot, keep: bool = True) -> list[Report]:
@@ -60,7 +62,11 @@ class Refitter:
         for closed in (each for each in snapshot.closed if each.window == window.window):
             self.history.on_close(closed)
         self.history.catch_up()
-        report, own = self._report(snapshot.records, whole, keep=True)
+        self._limits[window.window] = self.history.limit(window)
+        report, fits = self._report(snapshot.records, whole, keep=True)
+        self.history.judge_users(window, whole, fits)
+        report = self._with_open_incidents(report, whole, fits)
+        own = forecasts_of(whole.activity, fits) if whole.activity and fits else (None, None)
         outlook, activity, symbols = (
             self.history.outlook(window, whole, own),
             report.activity,
@@ -89,7 +95,8 @@ class Refitter:
         self, records: Records, summary: Summary, usual: Mapping[int, Estimate], keep: bool = True
     ) -> Report:
         """Fit one group. `usual` has the usual users of each, by key."""
-        report, _ = self._report(records, summary, keep)
+        report, fits = self._report(records, summary, keep)
+        report = self._with_open_incidents(report, summary, fits)
         if report.activity and usual and not summary.overflow:
             users = usual.get(group_key(summary.group or ""))
             return replace(report, activity=replace(report.activity, usual_users=users))
@@ -112,14 +119,18 @@ class Refitter:
         starts = {(w, None): Fits.restored(each) for w, each in state["warm_starts"].items()}
         self._fits = {place: fits for place, fits in starts.items() if fits}
 
-    def _report(
-        self, records: Records, summary: Summary, keep: bool
-    ) -> tuple[Report, tuple[Estimate | None, Estimate | None]]:
-        """Return what the window alone says, and its forecasts before they are widened."""
+    def _with_open_incidents(self, report: Report, summary: Summary, fits: Fits | None) -> Report:
+        """Whoever has an incident for being over a limit is flagged for as long as it is open."""
+        keys = self.history.heavy_users.get((report.window, report.group))
+        if not (keys and fits and report.activity and summary.activity):
+            return report
+        return replace(report, activity=with_flags(report.activity, summary.activity, keys))
+
+    def _report(self, records: Records, summary: Summary, keep: bool) -> tuple[Report, Fits | None]:
+        """Return what the window alone says, and its fits if it has users."""
         place, config = (summary.window, summary.group), self._config
         start, end = (None if t is None else t / SECOND for t in (summary.start, summary.end))
-        activity = symbols = None
-        own: tuple[Estimate | None, Estimate | None] = None, None
+        activity = symbols = fits = None
         if seen := summary.activity:
             seconds = round(end - start, 6) if start is not None and end is not None else None
             activity = counts_report(seen, summary.events, seconds, config)
@@ -127,12 +138,12 @@ class Refitter:
                 with_curves = (
                     self._group_curves or not keep or not summary.group or summary.overflow
                 )
-                fits = refit(seen, config, self._fits.get(place) if keep else None, with_curves)
+                warm, limit = self._fits.get(place), self._limits.get(summary.window)
+                fits = refit(seen, config, warm if keep else None, with_curves, limit)
                 if keep:
                     self._fits[place] = fits
                 # Only the whole stream's forecasts are checked. Its groups' widen along with them.
-                own = forecasts_of(seen, fits)
-                widening = self.history.widening(summary.window, own[0])
+                widening = self.history.widening(summary.window, forecasts_of(seen, fits)[0])
                 activity = with_rates(
                     with_forecasts(activity, seen, fits, widening), seen, fits, config
                 )
@@ -149,4 +160,4 @@ class Refitter:
             symbols,
             summary.coverage,
             overflow=summary.overflow,
-        ), own
+        ), fits

@@ -11,10 +11,12 @@ import numpy as np
 
 from crowdgauge.config.model import Counting
 from crowdgauge.config.units import SECOND
+from crowdgauge.decode.text import Keys
 from crowdgauge.refit.activity import forecasts_of
 from crowdgauge.refit.fits import Fits, refit
-from crowdgauge.refit.incidents import described, judged_window
+from crowdgauge.refit.incidents import INCIDENTS_KEPT, described, judged_window, with_id
 from crowdgauge.refit.observation import history_time, observation_of
+from crowdgauge.refit.user_incidents import UserIncidents
 from crowdgauge.report import ForecastRecord, Incident
 from crowdgauge.state.format import State
 from crowdgauge.store.groups import NO_GROUP
@@ -28,7 +30,6 @@ from estimators.history import History, Observation, Outlook, Score, fullest
 from estimators.history.score import REMEMBERED
 
 REACH = 8 * 7 * 86400 * SECOND  # a history learns nothing from further back
-INCIDENTS_KEPT = 1000
 _GROUPS = 500  # the fewest that have a history
 # A backlog is learned from in full for so many windows, which take some seconds. After that, so
 # that it is still read quickly, only its last few are.
@@ -53,7 +54,10 @@ class StreamHistory:
         self._postponed = {name: deque[WindowSnapshot](maxlen=REMEMBERED + 1) for name in rings}
         self._present: int | None = None
         self.stops_left: float = _BACKLOG_STOPS
-        self.incidents: tuple[Incident, ...] = ()  # in the order of their detection
+        self._of_audience: tuple[Incident, ...] = ()
+        self._of_users = UserIncidents(stream, config, rings, self._judged)
+        self.incidents: tuple[Incident, ...] = ()  # of both, in the order of their detection
+        self.heavy_users = self._of_users.heavy_users()  # replaced whole, like `incidents`
         self.filled: set[str] = set()  # windows whose past has been read; replaced whole
         self.expects_copy = False  # a fuller one may be restored, so recent windows are kept
         self.lock = threading.RLock()
@@ -63,7 +67,7 @@ class StreamHistory:
         """About the most that it holds."""
         each = 8 * self.detail.sample + 24 * self._groups  # of the recent observations
         recent = each * sum(map(len, self._recent.values()))
-        return len(self._rings) * (3 * 2**20 + 6000 * self._groups) + recent
+        return len(self._rings) * (10 * 2**20 + 6000 * self._groups) + recent
 
     @property
     def unfilled(self) -> dict[str, Ring]:
@@ -119,16 +123,41 @@ class StreamHistory:
         history, users = self._histories[name], whole.activity
         seen = observation_of(window, self._config, history.last_end, whole)
         turned = ((window.end or 0) + 1 - ring.origin) % ring.length == 0
+        limit, fits = self._of_users.limit(window), None
+        # Until history has a limit, only a fit can tell whom it must not learn from.
+        with_fit |= limit is None and None not in self._config.limits
         if with_fit and turned and seen.whole and users and users.profile.users:
-            fits = self._fits[name] = refit(users, self._config, self._fits.get(name))
+            fits = refit(users, self._config, self._fits.get(name), False, limit)
+            self._fits[name] = fits
             new_users, audience = forecasts_of(users, fits)
             seen = replace(seen, new_users=new_users, audience=audience)
         self._judge(window, seen)
+        if turned or name == self._judged:
+            self.judge_users(window, whole, fits, turned and seen.whole)
         history.observe(seen)
         if self.expects_copy:
             self._recent[name].append(seen)
         else:
             self._recent[name].clear()
+
+    def limit(self, window: WindowSnapshot) -> float | None:
+        """Return the automatic limit in cost a second, once history has one."""
+        with self.lock:
+            return self._of_users.limit(window)
+
+    def judge_users(
+        self, window: WindowSnapshot, whole: Summary, fits: Fits | None, turned: bool = False
+    ) -> None:
+        """Open and close the incidents of users. `fits` are the whole stream's, if any."""
+        flagged, crowd_limit = key_array(), None
+        if fits and whole.activity and fits.heavy.threshold:
+            seconds = float(whole.activity.attendance.seconds.sum())
+            flagged, crowd_limit = fits.heavy.keys, fits.heavy.threshold / seconds
+        with self.lock:
+            if self._of_users.judge(window, flagged, crowd_limit, turned):
+                self._list_incidents()
+            if limit := self._of_users.lowest_limit:
+                self.detail = replace(self.detail, watched_above=limit / 2)
 
     def outlook(
         self, window: WindowSnapshot, whole: Summary, own: tuple[Estimate | None, Estimate | None]
@@ -145,16 +174,15 @@ class StreamHistory:
 
     def usual_users(self, window: WindowSnapshot) -> dict[int, Estimate]:
         """Return the usual users of each group in the snapshot that has a history, by key."""
-        keys, history = window.groups.group[1:], self._histories[window.window]
-        if (
-            not len(keys)
-            or window.end is None
-            or window.ring.length != self._rings[window.window].length
-        ):
-            return {}
         with self.lock:
-            usual = history.usual_users_of(keys, history_time(window.ring, window.end + 1))
-        return {key: each for key, each in zip(keys.tolist(), usual, strict=True) if each}
+            return self._usual_users_of(window, window.groups.group[1:])
+
+    def usual_groups(self, window: WindowSnapshot) -> dict[int, tuple[str, Estimate]]:
+        """Return the name and the usual users of every group that has a history, by key."""
+        with self.lock:
+            names = dict(self._names)
+            usual = self._usual_users_of(window, key_array(*names))
+        return {key: (names[key], each) for key, each in usual.items()}
 
     def widening(self, window: str, new_users: Estimate | None) -> float:
         with self.lock:
@@ -179,7 +207,8 @@ class StreamHistory:
             return {
                 "histories": [history.state() for history in self._histories.values()],
                 "filled": [self._rings[name].length for name in self.filled],
-                "incidents": msgspec.to_builtins(self.incidents),
+                "incidents": msgspec.to_builtins(self._of_audience),
+                "users": self._of_users.state(),
                 "names": list(self._names.items()),
             }
 
@@ -216,6 +245,18 @@ class StreamHistory:
                     )
                 )
 
+    def _usual_users_of(self, window: WindowSnapshot, keys: Keys) -> dict[int, Estimate]:
+        ring, history = window.ring, self._histories[window.window]
+        if not len(keys) or window.end is None or ring.length != self._rings[window.window].length:
+            return {}
+        usual = history.usual_users_of(keys, history_time(ring, window.end + 1))
+        return {key: each for key, each in zip(keys.tolist(), usual, strict=True) if each}
+
+    def _list_incidents(self) -> None:
+        both = *self._of_audience, *self._of_users.incidents
+        self.incidents = tuple(sorted(both, key=lambda each: each.detected))
+        self.heavy_users = self._of_users.heavy_users()
+
     def _blank(self, window: str) -> History:
         config = self._config
         return History(
@@ -230,7 +271,14 @@ class StreamHistory:
             for seen in self._recent[name]:
                 history.observe(seen)
             if name == self._judged:
-                self.incidents = msgspec.convert(state["incidents"], tuple[Incident, ...])
+                taken: set[str] = set()
+                self._of_audience = tuple(
+                    with_id(each, (each.kind, each.group), taken)
+                    for each in msgspec.convert(state["incidents"], list[Incident])
+                )
+            if "users" in state:  # which checkpoints up to version 3 lack
+                self._of_users.restore(name, state["users"])
+            self._list_incidents()
         if self._rings[name].length in state["filled"]:
             self.filled = self.filled | {name}
 
@@ -246,14 +294,16 @@ class StreamHistory:
                 else self._names.get(found.group, f"#{found.group:016x}")
             )
             new = described(found, self._stream, self._judged, group, self._config.timezone)
-            others = (
+            others = [
                 e
-                for e in self.incidents
+                for e in self._of_audience
                 if (e.kind, e.group, e.ended) != (new.kind, new.group, None)
-            )
-            self.incidents = tuple(
+            ]
+            new = with_id(new, (new.kind, new.group), {each.id for each in others})
+            self._of_audience = tuple(
                 sorted([*others, new], key=lambda each: each.detected)[-INCIDENTS_KEPT:]
             )
+            self._list_incidents()
 
     def _remember_names(self, window: WindowSnapshot) -> None:
         """A group that falls silent leaves the window, and its name with it."""

@@ -1,0 +1,172 @@
+"""A stream's incidents of users: it runs the detectors, and puts names to what they find."""
+
+from collections.abc import Mapping
+from typing import TypeAlias
+
+import msgspec
+from msgspec.structs import replace
+
+from crowdgauge.config.model import Counting
+from crowdgauge.config.units import SECOND
+from crowdgauge.decode.text import Keys
+from crowdgauge.refit.incidents import INCIDENTS_KEPT, of_users, with_id
+from crowdgauge.refit.watched import Watched
+from crowdgauge.report import Incident
+from crowdgauge.state.format import State
+from crowdgauge.store.groups import group_key
+from crowdgauge.store.ring import Ring
+from crowdgauge.store.snapshot import WHOLE, WindowSnapshot, key_array
+from estimators.detection import Case, Detector
+
+_Place: TypeAlias = tuple[str, int, float]  # a case's subject, and when it was detected
+
+
+class UserIncidents:
+    """Each window has a detector for its automatic limit. Only the `judged` one's are told of."""
+
+    def __init__(
+        self, stream: str, config: Counting, rings: Mapping[str, Ring], judged: str
+    ) -> None:
+        self._stream, self._config, self._judged = stream, config, judged
+        plain = rate.per_second if (rate := config.limits.get(None)) else None
+        self._detectors = {
+            name: Detector(ring.length / SECOND, plain) for name, ring in rings.items()
+        }
+        self._judged_at = dict.fromkeys(rings, 0.0)
+        self._crowd_limits: dict[str, float | None] = dict.fromkeys(rings)
+        self._groups = {group_key(name): name for name in config.limits if name}
+        self._told: dict[_Place, Incident] = {}
+        self._names: dict[int, str] = {}  # of the users in open cases, who may have left the window
+
+    @property
+    def incidents(self) -> list[Incident]:
+        return list(self._told.values())
+
+    def limit(self, window: WindowSnapshot) -> float | None:
+        """Return the window's automatic limit from history, in cost a second, if there is one."""
+        detector = self._detectors[window.window]
+        return detector.automatic_limit if detector.window == window.ring.length / SECOND else None
+
+    @property
+    def lowest_limit(self) -> float | None:
+        """Of the automatic limits that apply now, in any window."""
+        limits = (d.automatic_limit or self._crowd_limits[w] for w, d in self._detectors.items())
+        return None if None in self._config.limits else min(filter(None, limits), default=None)
+
+    def heavy_users(self) -> dict[tuple[str, str | None], set[int]]:
+        """Return who has an open incident for being over a limit, by window and by group."""
+        users: dict[tuple[str, str | None], set[int]] = {}
+        for (_, key, _), each in self._told.items():
+            if each.kind == "heavy_user" and each.ended is None:
+                for group in (None, each.group):
+                    users.setdefault((each.window, group), set()).add(key)
+        return users
+
+    def judge(
+        self, window: WindowSnapshot, flagged: Keys, crowd_limit: float | None, turned: bool = False
+    ) -> bool:
+        """Look for incidents, and return whether any changed.
+
+        `flagged` and `crowd_limit` are from the window's fit, if one was made. A window that has
+        `turned` is whole, and is learned from too.
+        """
+        name, detector = window.window, self._detectors[window.window]
+        if window.end is None or window.undated or "user" not in window.roles:
+            return False
+        if window.ring.origin and not self._config.window:
+            return False  # It is a piece of a whole input, which has no limit to learn.
+        changed: list[Case] = []
+        watched, end = Watched(window, self._config), (window.end + 1) / SECOND
+        self._crowd_limits[name] = crowd_limit or self._crowd_limits[name]
+        if end >= self._judged_at[name] and detector.window == window.ring.length / SECOND:
+            self._judged_at[name] = end
+            changed = detector.judge(
+                watched.activity,
+                flagged,
+                self._crowd_limits[name],
+                lambda key: any(
+                    map(self._config.is_exempt, watched.names(key_array(key)).values())
+                ),
+            )
+        if turned:
+            sample = window.users.of_groups(key_array(WHOLE))
+            detector.observe(watched.activity, sample.key, sample.cost)
+        if told := bool(changed) and name == self._judged:
+            self._tell(changed, watched)
+        return told
+
+    def state(self) -> State:
+        return {
+            "detectors": [detector.state() for detector in self._detectors.values()],
+            "weight": self._config.weight,
+            "told": msgspec.to_builtins(list(self._told.items())),
+            "names": list(self._names.items()),
+        }
+
+    def restore(self, name: str, state: State) -> None:
+        """Take one window's memory from a copy, and add the copy's incidents to ours."""
+        detector = self._detectors[name]
+        saved = [each for each in state["detectors"] if each["window"] == detector.window]
+        if not saved or state["weight"] != self._config.weight:
+            return
+        detector.restore(saved[0])
+        if name == self._judged:
+            told = dict(msgspec.convert(state["told"], list[tuple[_Place, Incident]])) | self._told
+            open_now = set(map(_place_of, detector.cases.open.values()))
+            self._told = {at: each for at, each in told.items() if each.ended or at in open_now}
+            self._names = dict(state["names"]) | self._names
+
+    def _tell(self, changed: list[Case], watched: Watched) -> None:
+        self._names |= watched.names(
+            key_array(*(k for case in changed for k in case.finding.users))
+        )
+        taken = {each.id for each in self._told.values()}
+        for case in changed:
+            place = _place_of(case)
+            before = self._told.get(place)
+            if case.ended is not None:
+                if before:
+                    self._told[place] = replace(before, ended=case.ended)
+            else:
+                new = self._described(case, watched, before)
+                self._told[place] = new if before else with_id(new, place[:2], taken)
+        ended = sorted((each.ended, at) for at, each in self._told.items() if each.ended)
+        for _, place in ended[:-INCIDENTS_KEPT]:
+            del self._told[place]
+        cases = self._detectors[self._judged].cases.open.values()
+        users = (key for case in cases for key in case.finding.users)
+        self._names = {key: self._names[key] for key in users if key in self._names}
+
+    def _described(self, case: Case, watched: Watched, before: Incident | None) -> Incident:
+        found, keys = case.finding, key_array(*case.finding.users)
+        names = ((key, self._names.get(key) or f"#{key:016x}") for key in found.users)
+        users = sorted(
+            name for _, name in names if len(keys) == 1 or not self._config.is_exempt(name)
+        )
+        cycle = tuple(watched.symbol_names.get(key, "?") for key in found.cycle)
+        symbol, share = (cycle[0], 1.0) if cycle else watched.main_symbol(keys, found.began)
+        group = before.group if before else self._groups.get(found.group) or watched.group_of(keys)
+        incident = Incident(
+            kind=found.kind,
+            stream=self._stream,
+            window=self._judged,
+            group=group,
+            users=tuple(users),
+            symbol=symbol,
+            began=found.began,
+            detected=case.detected,
+            ended=None,
+            summary="",
+            id=before.id if before else "",
+            user_count=len(users),
+            rate=found.rate,
+            limit=found.limit,
+            usual_rate=found.usual,
+            share=found.share,
+            cycle=cycle,
+        )
+        return of_users(incident, share, self._config)
+
+
+def _place_of(case: Case) -> _Place:
+    return *case.finding.subject, case.detected
