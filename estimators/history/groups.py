@@ -43,6 +43,12 @@ class GroupUsers:
         known = iter(self._baseline.usual(end).estimates(columns[columns >= 0]))
         return [next(known) if column >= 0 else None for column in columns]
 
+    def all_usual(self, end: float) -> tuple[Keys, Floats]:
+        keys = self._roster.keys
+        users = self._baseline.usual(end).value[: len(keys)].astype(np.float64)
+        known = ~np.isnan(users)
+        return keys[known], users[known]
+
     def far(self, end: float, groups: Groups, stream_ratio: float) -> list[Incident]:
         """Find the groups that are far from usual, and further than the stream's ratio to it."""
         usual, counts = self._baseline.usual(end).widened_to(stream_ratio), self._counts(groups)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, field
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
@@ -15,13 +15,13 @@ from estimators.history.baseline import DAYS
 from estimators.history.forecaster import Forecaster
 from estimators.history.groups import GroupUsers
 from estimators.history.incidents import Incident, Watch
-from estimators.history.mix import SymbolMix
-from estimators.history.observation import Observation
+from estimators.history.mix import Pair, SymbolMix
+from estimators.history.observation import Keys, Observation
 from estimators.history.score import Score
 from estimators.history.steps import DAY, Rows, State, Steps
 from estimators.profile import Floats
 
-LAYOUT = 1  # of the state; a change needs a migration in `restore`
+LAYOUT = 2  # of the state; a change needs a migration in `restore`
 MOST_HORIZON, MOST_GROUPS = 1000, 5000
 DETAILED_WINDOWS = 300  # of a backlog, the last so many are wanted at every step
 _GAUGED = [0, -1]  # of the judged shares of a window, those that forecasts use
@@ -41,6 +41,7 @@ class Outlook:
     usual_users: Estimate | None
     usual_mix: dict[str, Estimate]  # each symbol's share of the events
     judged: bool = False  # this time of the week has been seen, so incidents can open
+    usual_transitions: dict[Pair, Estimate] = field(default_factory=dict)  # shares, likewise
 
 
 class History:
@@ -118,8 +119,7 @@ class History:
             self._journal.put(step // self._steps.stride, row)
         if seen.learn:
             self._users.baseline.add(end, latest)
-            if seen.symbols is not None:
-                self._mix.add(end, seen)
+            self._mix.add(end, seen)
             if seen.groups is not None:
                 self._groups.add(end, seen.groups)
 
@@ -131,13 +131,21 @@ class History:
         forecasts = [seen.new_users, seen.audience]
         if seen.whole:
             forecasts = self._forecasts(seen.end, seen, seen.users_in_latest(JUDGED_SHARES), None)
-        mix = {} if seen.symbols is None else self._mix.usual(seen)
+        mix = self._mix.symbols.usual(seen.end, seen.symbols, seen.users)
+        order = self._mix.transitions.usual(seen.end, seen.transitions, seen.users)
         usual, judged = self._users.usual(seen.end), self._users.can_judge(seen.end)
-        return Outlook(forecasts[NEW_USERS], forecasts[AUDIENCE], usual, mix, judged)
+        return Outlook(forecasts[NEW_USERS], forecasts[AUDIENCE], usual, mix, judged, order)
 
     def usual_users_of(self, groups: ArrayLike, end: float) -> list[Estimate | None]:
         """Return the usual users of the groups with these keys, in the window that ends then."""
         return self._groups.usual(end, np.asarray(groups, dtype=np.uint64))
+
+    def usual_groups(self, end: float) -> tuple[Keys, Floats]:
+        """Return the ascending keys and the usual users of all groups that have a history.
+
+        Those that are silent in the window that ends then are among them.
+        """
+        return self._groups.all_usual(end)
 
     def judge(self, seen: Observation) -> list[Incident]:
         """Compare a window with what is usual, and return the incidents that this opens or closes.
@@ -153,13 +161,12 @@ class History:
             each
             for each in of_stream
             if (
-                self._mix.is_over(seen)
+                self._mix.is_over(each, seen)
                 if each.kind == "mix_change"
                 else self._users.is_over(each, end, users)
             )
         ]
-        if seen.symbols is not None:
-            far += self._mix.far(seen)
+        far += self._mix.far(seen)
         if seen.groups is not None:
             usual = self._users.usual(end)
             ratio = (seen.users + 1) / (usual.value + 1) if usual else 1.0
@@ -241,7 +248,8 @@ class History:
             "journal": self._journal.state(),
             "users": self._users.baseline.state(),
             "groups": self._groups.state(),
-            "mix": self._mix.state(),
+            "mix": self._mix.symbols.state(),
+            "transitions": self._mix.transitions.state(),
             "watch": self._watch.state(),
         }
 
@@ -251,8 +259,8 @@ class History:
         Another window keeps nothing. Another horizon forgets the audience, and another time zone
         forgets what is usual.
         """
-        if state["layout"] != LAYOUT:
-            raise ValueError(f"this history has layout {state['layout']}; {LAYOUT} is readable")
+        if state["layout"] > LAYOUT:
+            raise ValueError(f"this history has layout {state['layout']}; {LAYOUT} is the latest")
         if state["window"] != self.window:
             return
         self._last = state["last"]
@@ -268,7 +276,9 @@ class History:
         if state["timezone"] == self.timezone:
             self._users.baseline.restore(state["users"])
             self._groups.restore(state["groups"])
-            self._mix.restore(state["mix"])
+            self._mix.symbols.restore(state["mix"])
+            if state["layout"] > 1:
+                self._mix.transitions.restore(state["transitions"])
 
 
 def fullest(states: Iterable[State]) -> State:

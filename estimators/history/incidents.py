@@ -18,6 +18,7 @@ class Incident:
     """Times are epoch seconds. `observed` and `usual` are as they were when it was detected.
 
     They count the users in the last `span` seconds, or, in a mix change, are shares of `symbol`.
+    Where only the order has changed, they are shares of the transition to it from `previous`.
     """
 
     kind: Kind
@@ -29,6 +30,7 @@ class Incident:
     observed: float
     usual: float
     span: float
+    previous: str | None = None
 
 
 @dataclass

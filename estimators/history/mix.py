@@ -1,6 +1,8 @@
-"""The usual mix of symbols, and whether a window is far from it."""
+"""The usual mix of symbols and of the transitions between them, and whether a window is far off."""
 
 import math
+from collections.abc import Mapping
+from typing import Generic, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -12,75 +14,134 @@ from estimators.history.roster import Roster
 from estimators.history.steps import HOUR, State, Steps
 from estimators.profile import Floats
 
-MOST_SYMBOLS = 128
+MOST_KEPT = 128  # symbols, and as many transitions
 FAR_Z = 5.0
 CHANGE, CHANGE_OVER = 0.2, 0.1  # the share of the events that must have moved to other symbols
 
+Pair: TypeAlias = tuple[str, str]
+Key = TypeVar("Key", str, Pair)
+
 
 class SymbolMix:
-    """Counts are scaled down to what they are worth, since one user's events are much alike."""
+    """What users do, and in which order. A change in either is the one kind of incident."""
 
     def __init__(self, steps: Steps) -> None:
         self._window = steps.window
-        self._roster = Roster(MOST_SYMBOLS, object)
-        self._baseline = Baseline(steps, HOUR / 2, 0, shares=True)
+        self.symbols, self.transitions = Shares[str](steps), Shares[Pair](steps)
 
     def add(self, end: float, seen: Observation) -> None:
-        if (old := self._roster.update(end, *_columns(seen))) is not None:
-            self._baseline.select(old, were_zero=True)
-        self._baseline.add(end, self._counts(seen)[0])
+        if seen.symbols is not None:
+            self.symbols.add(end, seen.symbols, seen.users)
+        if seen.transitions is not None:
+            self.transitions.add(end, seen.transitions, seen.users)
 
-    def usual(self, seen: Observation) -> dict[str, Estimate]:
-        counts, total = self._counts(seen)
-        usual = self._baseline.usual(seen.end, counts.sum() or None)
+    def far(self, seen: Observation) -> list[Incident]:
+        if seen.symbols is None:
+            return []
+        end, span, previous = seen.end, self._window, None
+        change = self.symbols.compare(end, seen.symbols, seen.users)
+        if (column := change.furthest(CHANGE)) is not None:
+            symbol = self.symbols.keys[column]
+        elif seen.transitions is None:
+            return []
+        else:
+            # An event that changes its symbol moves two transitions, which is no change of order.
+            least = max(CHANGE, 2 * change.moved() + CHANGE_OVER)
+            change = self.transitions.compare(end, seen.transitions, seen.users)
+            if (column := change.furthest(least)) is None:
+                return []
+            previous, symbol = self.transitions.keys[column]
+        share, usual = change.shares(column)
+        times = end - span, end, None
+        return [Incident("mix_change", None, symbol, *times, share, usual, span, previous)]
+
+    def is_over(self, incident: Incident, seen: Observation) -> bool:
+        if incident.previous is not None and seen.transitions is not None:
+            return self.transitions.compare(seen.end, seen.transitions, seen.users).is_slight()
+        return self.symbols.compare(seen.end, seen.symbols or {}, seen.users).is_slight()
+
+
+class Change:
+    """How the `counts` of the keys on a roster, out of the `total` of all keys, are off."""
+
+    def __init__(self, usual: Usual, counts: Floats, total: float) -> None:
+        self._usual, self._counts, self._total = usual, counts, total
+        self._z = np.abs(usual.departure(counts)[0])
+        self._off = np.abs(counts - np.clip(counts, usual.least, usual.most)) / max(total, 1)
+
+    def moved(self, least_z: float = 0) -> float:
+        """Return the share of all events that has moved, among the keys that are so far off."""
+        return float(self._off[self._z >= least_z].sum() / 2)
+
+    def furthest(self, least: float) -> int | None:
+        """Return the column that is furthest off, if at least this share has clearly moved."""
+        if self.moved(FAR_Z) < least / 4 or self.moved() < least:
+            return None
+        return int(np.nanargmax(self._z))
+
+    def shares(self, column: int) -> tuple[float, float]:
+        """Return a column's share now, and its usual one."""
+        now, usual = self._counts[column], self._usual.value[column]
+        return float(now / self._total), float(usual / self._total)
+
+    def is_slight(self) -> bool:
+        """A window too small to show a change does not show that one is over."""
+        return self._total >= 2 * FAR_Z**2 and self.moved(1) < CHANGE_OVER
+
+
+class Shares(Generic[Key]):
+    """Learns the shares of the most frequent keys.
+
+    Counts are scaled down to what they are worth, since one user's events are much alike.
+    """
+
+    def __init__(self, steps: Steps) -> None:
+        self._roster = Roster(MOST_KEPT, object)
+        self._baseline = Baseline(steps, HOUR / 2, 0, shares=True)
+
+    @property
+    def keys(self) -> list[Key]:
+        return list(self._roster.keys)
+
+    def add(self, end: float, events: Mapping[Key, int], users: int) -> None:
+        keys, counts = np.fromiter(events, object), np.fromiter(events.values(), np.float64)
+        if (old := self._roster.update(end, keys, counts * _worth(events, users))) is not None:
+            self._baseline.select(old, were_zero=True)
+        self._baseline.add(end, self._counts(events, users)[0])
+
+    def usual(
+        self, end: float, events: Mapping[Key, int] | None, users: int
+    ) -> dict[Key, Estimate]:
+        if events is None:
+            return {}
+        counts, total = self._counts(events, users)
+        usual: Usual = self._baseline.usual(end, counts.sum() or None)
         total = total if counts.any() else float(np.nansum(usual.value))
         if not total > 0:
             return {}
         shares = np.minimum(np.array([usual.value, *usual.interval()]) / total, 1).T.tolist()
-        named = zip(self._roster.keys, shares, strict=True)
-        return {name: Estimate(*share) for name, share in named if not math.isnan(share[0])}
+        named = zip(self.keys, shares, strict=True)
+        return {key: Estimate(*share) for key, share in named if not math.isnan(share[0])}
 
-    def far(self, seen: Observation) -> list[Incident]:
-        usual, counts, total = self._compare(seen)
-        z, moved = _moved(usual, counts, total)
-        beyond = np.abs(z) >= FAR_Z
-        if not beyond.any() or np.nansum(moved) / 2 < CHANGE or moved[beyond].sum() < CHANGE / 2:
-            return []
-        column = np.where(beyond, np.abs(z), 0).argmax()
-        shares = float(counts[column] / total), float(usual.value[column] / total)
-        symbol, end, span = self._roster.keys[column], seen.end, self._window
-        return [Incident("mix_change", None, symbol, end - span, end, None, *shares, span)]
+    def compare(self, end: float, events: Mapping[Key, int], users: int) -> Change:
+        counts, total = self._counts(events, users)
+        return Change(self._baseline.usual(end, counts.sum()), counts, total)
 
-    def is_over(self, seen: Observation) -> bool:
-        """A window too small to show a change does not show that one is over."""
-        usual, counts, total = self._compare(seen)
-        z, moved = _moved(usual, counts, total)
-        return total >= 2 * FAR_Z**2 and moved[np.abs(z) > 1].sum() / 2 < CHANGE_OVER
-
-    def _compare(self, seen: Observation) -> tuple[Usual, Floats, float]:
-        counts, total = self._counts(seen)
-        return self._baseline.usual(seen.end, counts.sum()), counts, total
-
-    def _counts(self, seen: Observation) -> tuple[Floats, float]:
-        """Return the counts of the symbols on the roster, and the total of all symbols."""
-        names, events = _columns(seen)
-        events *= math.sqrt(min(max(seen.users, 1) / max(events.sum(), 1), 1))
-        return self._roster.spread(names, events)[0], float(events.sum())
+    def _counts(self, events: Mapping[Key, int], users: int) -> tuple[Floats, float]:
+        """Return the counts of the keys on the roster, and the total of all keys."""
+        worth = _worth(events, users)
+        counts = np.array([events.get(key, 0) for key in self.keys], np.float64)
+        return worth * counts, worth * sum(events.values())
 
     def state(self) -> State:
         return {"roster": self._roster.state(), "baseline": self._baseline.state()}
 
     def restore(self, state: State) -> None:
-        self._roster.restore(state["roster"])
+        # A pair is saved as a list.
+        keys = [key if isinstance(key, str) else tuple(key) for key in state["roster"]["keys"]]
+        self._roster.restore(state["roster"] | {"keys": keys})
         self._baseline.restore(state["baseline"])
 
 
-def _columns(seen: Observation) -> tuple[np.typing.NDArray[np.object_], Floats]:
-    symbols = seen.symbols or {}
-    return np.array(list(symbols), object), np.array(list(symbols.values()), np.float64)
-
-
-def _moved(usual: Usual, counts: Floats, total: float) -> tuple[Floats, Floats]:
-    """Return each symbol's z-score, and the share of all events by which it is off."""
-    off = np.abs(counts - np.clip(counts, usual.least, usual.most))
-    return np.asarray(usual.departure(counts)[0], np.float64), off / max(total, 1)
+def _worth(events: Mapping[Key, int], users: int) -> float:
+    return math.sqrt(min(max(users, 1) / max(sum(events.values()), 1), 1))

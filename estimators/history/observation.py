@@ -40,7 +40,8 @@ class Observation:
     `keys` are the distinct hashes of its users that are under 2^(64 - level), in any order.
     `new_users` and `audience` are the forecasts from this window alone, if they were made.
     `whole` is false if some of the window's events may be missing, and `learn` is false if it is
-    complete but must not count as usual.
+    complete but must not count as usual. `transitions` counts each (previous, symbol) pair within
+    users' own events.
     """
 
     end: float
@@ -55,6 +56,7 @@ class Observation:
     audience: Estimate | None = None
     whole: bool = True
     learn: bool = True
+    transitions: Mapping[tuple[str, str], int] | None = None
 
     def __post_init__(self) -> None:
         if not np.isfinite(self.end):

@@ -66,5 +66,5 @@ class Roster:
         return {"keys": self.keys.tolist(), "shares": self._shares, "times": times}
 
     def restore(self, state: State) -> None:
-        self.keys, self._shares = np.array(state["keys"], self.keys.dtype), state["shares"]
+        self.keys, self._shares = np.fromiter(state["keys"], self.keys.dtype), state["shares"]
         self._reviewed, self._updated = state["times"]

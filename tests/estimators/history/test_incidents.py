@@ -86,6 +86,15 @@ def test_a_silent_tenant_is_named_once_though_the_night_is_too_quiet_to_miss_it(
     assert closed.ended > stop
 
 
+def test_the_usual_users_of_all_groups_include_a_silent_one(weeks, learned):
+    history, end = restored(learned), LEARNED + 15 * HOUR
+    feed(history, weeks.with_silence(LEARNED, np.inf), end)
+    keys, users = history.usual_groups(end)
+    assert keys.tolist() == list(range(40))
+    assert users[TENANT] == pytest.approx(weeks.observed(end).users / 20, rel=0.25)
+    assert [len(each) for each in History(HOUR).usual_groups(end)] == [0, 0]
+
+
 def test_a_tenant_of_one_user_is_missed_by_its_events():
     def only_groups(seen):
         events = 0 if seen.end > LEARNED else seen.events // 20
@@ -118,6 +127,34 @@ def test_a_symbol_never_seen_before_changes_the_mix(weeks, learned):
 
     (opened,) = feed(restored(learned), weeks, LEARNED + HOUR, with_errors)
     assert (opened.kind, opened.symbol, opened.usual) == ("mix_change", "error", 0)
+
+
+def in_order(seen, forwards=1.0, mix=(1, 1, 1)):
+    """Users go round three symbols, or step backwards. Counts have Poisson noise."""
+    rng, rates = np.random.default_rng(int(seen.end)), {}
+    for n, (a, b) in enumerate(["ab", "bc", "ca"]):
+        rate = seen.events / 3 * mix[n] * mix[(n + 1) % 3]
+        rates |= {(a, b): rate * forwards, (b, a): rate * (1 - forwards)}
+    pairs = {pair: rng.poisson(rate) for pair, rate in rates.items() if rate}
+    symbols = {name: rng.poisson(seen.events / 3 * mix[n]) for n, name in enumerate("abc")}
+    return replace(seen, symbols=symbols, transitions=pairs, groups=None)
+
+
+def test_a_change_of_order_alone_is_a_mix_change_that_names_its_transition(weeks):
+    history = History(HOUR)
+    assert feed(history, weeks, LEARNED + 12 * HOUR, in_order) == []
+    usual = history.outlook(in_order(weeks.observed(history.last_end))).usual_transitions
+    assert {pair: each.value for pair, each in usual.items()} == pytest.approx(
+        dict.fromkeys([("a", "b"), ("b", "c"), ("c", "a")], 1 / 3), abs=0.02
+    )
+    slight = feed(history, weeks, LEARNED + 13 * HOUR, lambda s: in_order(s, mix=(1.5, 1, 0.5)))
+    assert slight == []
+    (opened,) = feed(history, weeks, LEARNED + 15 * HOUR, lambda seen: in_order(seen, 0.5))
+    assert opened.kind == "mix_change"
+    assert opened.previous + opened.symbol in ("ba", "cb", "ac")
+    assert (opened.observed, opened.usual) == pytest.approx((1 / 6, 0), abs=0.03)
+    (closed,) = feed(restored(history.state()), weeks, LEARNED + 17 * HOUR, in_order)
+    assert closed == replace(opened, ended=closed.ended)
 
 
 def test_a_marked_outage_never_becomes_usual(weeks, learned):

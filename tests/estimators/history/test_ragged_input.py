@@ -30,6 +30,7 @@ def ragged(rng, end):
         maybe(Estimate(2 * users, users, 3 * users)),
         whole=rng.random() < 0.95,
         learn=rng.random() < 0.95,
+        transitions=maybe({("a", str(rng.integers(9))): int(count) for count in counts}),
     )
 
 
@@ -45,6 +46,7 @@ def test_every_estimate_is_finite_and_in_order_and_incidents_pair_up(window):
         outlook = history.outlook(now)
         estimates = [outlook.new_users, outlook.audience, outlook.usual_users]
         estimates += [*outlook.usual_mix.values(), *history.usual_users_of([1, 2], now.end)]
+        estimates += outlook.usual_transitions.values()
         for value, low, high in map(astuple, filter(None, estimates)):
             assert 0 <= low <= value <= high < math.inf
             answers += 1
