@@ -11,7 +11,7 @@ from crowdgauge.config.model import Stream
 from crowdgauge.report import Incident, Notice, Records, Report
 from crowdgauge.sources.source import Status
 from crowdgauge.state.saver import Saves
-from crowdgauge.store.snapshot import GroupSizes
+from crowdgauge.store.snapshot import WHOLE, WindowSnapshot, key_array
 from crowdgauge.tasks.look_up import UserTrace
 from estimators import Estimate
 
@@ -20,14 +20,27 @@ Past: TypeAlias = dict[tuple[str, str], dict[str, NDArray[np.float64]]]
 
 
 @dataclass(frozen=True, slots=True)
-class GroupList:
-    """Every group of one window, whether or not it has a report."""
+class Census:
+    """What is kept of a window between refits, to rank any group or user by."""
 
     stream: str
-    window: str
-    is_grouped: bool  # the stream has a field for groups
-    sizes: GroupSizes
-    usual: dict[int, tuple[str, Estimate]]  # by key: the name and the usual users, if known
+    window: WindowSnapshot  # with every group's size, and the whole stream's costs and top users
+    usual: dict[int, tuple[str, Estimate]]  # by a group's key: its name and its usual users
+
+    @staticmethod
+    def of(stream: str, window: WindowSnapshot, usual: dict[int, tuple[str, Estimate]]) -> "Census":
+        whole = key_array(WHOLE)
+        kept = WindowSnapshot(
+            window=window.window,
+            ring=window.ring,
+            roles=window.roles,
+            groups=window.groups.of_groups(whole),
+            sizes=window.sizes,
+            costs=window.costs.of_groups(whole),
+            top=window.top.of_groups(whole),
+            unordered=window.unordered,
+        )
+        return Census(stream, kept, usual)
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +57,7 @@ class PublishedReports:
     notices: dict[str, tuple[Notice, ...]] = field(default_factory=dict)
     groups_pending: dict[str, int] = field(default_factory=dict)  # reports that are still to come
     incidents: tuple[Incident, ...] = ()  # open and recent
-    groups: tuple[GroupList, ...] = ()
+    censuses: tuple[Census, ...] = ()
     newest: dict[str, float] = field(default_factory=dict)  # the time of the newest record
     recent_records: dict[str, Records] = field(default_factory=dict)  # of the last few minutes
 

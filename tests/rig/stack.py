@@ -32,10 +32,15 @@ class Stack(ExitStack):
         self.addresses = {name: f"127.0.0.1:{free_port()}" for name in _PORTS}
         self.prometheus = Prometheus(f"http://{self.addresses['prometheus']}")
         self.token = (ROOT / "deploy/prometheus/demo-token").read_text().strip()
-        self.notifications = []
+        self.notifications, self._started = [], {}
 
     def start(self, name, arguments=None):
-        """With the service's own command, or else these arguments. Waits for its health check."""
+        """With the service's own command, or else these arguments. Waits for its health check.
+
+        One that has been stopped starts again as it was.
+        """
+        if name in self._started:
+            return self._run(name, self._started[name].args)
         service, mounts = SERVICES[name], self._mount(name)
         if name == "alertmanager":
             self._add_webhook(mounts["/etc/alertmanager"] / "alertmanager.yml")
@@ -47,11 +52,18 @@ class Stack(ExitStack):
             at = words.index("--kafka")
             words[at : at + 4] = self.kafka_flags  # in place of --kafka HOST --topic NAME
         executable = COMMAND if "build" in service else program(name)
-        log = self.enter_context(self.log(name).open("w"))
-        process = subprocess.Popen([executable, *words], stdout=log, stderr=log)
+        return self._run(name, [executable, *words])
+
+    def stop(self, name):
+        self._started[name].terminate()
+        self._started[name].wait()
+
+    def _run(self, name, command):
+        log = self.enter_context(self.log(name).open("a"))
+        process = self._started[name] = subprocess.Popen(command, stdout=log, stderr=log)
         self.callback(process.wait)
         self.callback(process.kill)
-        if check := service.get("healthcheck"):
+        if check := SERVICES[name].get("healthcheck"):
             url = self._local(re.search(r'http://[^"]+', check["test"][-1])[0])
             until(lambda: process.poll() is not None or fetch(url)[0] == 200)
         assert process.poll() is None, self.log(name).read_text()

@@ -104,12 +104,13 @@ class _GroupsQuery(WindowQuery, frozen=True):
 def _groups(request: Request, query: _GroupsQuery) -> Reply:
     """One window's groups, ranked by their cost, or by how far their users are from usual."""
     published = request.now.published
-    lists = [each for each in published.groups if query.covers(each.stream, each.window)]
-    if not lists:
+    asked = [each for each in published.censuses if query.covers(each.stream, each.window.window)]
+    if not asked:
         return refusal(HTTPStatus.NOT_FOUND, NO_WINDOW)
-    groups = max(lists, key=lambda each: each.is_grouped)
+    census = max(asked, key=lambda each: bool(len(each.window.sizes) or each.usual))
+    known = census.window, published.report(census.stream, census.window.window), census.usual
     page = slice(query.offset, query.offset + query.limit)
-    return as_json(groups_page(groups, published, query.q, query.sort == "change", page))
+    return as_json(groups_page(*known, published.incidents, query.q, query.sort == "change", page))
 
 
 class _AdviceQuery(WindowQuery, frozen=True):

@@ -10,7 +10,7 @@ from crowdgauge.http.reply import Reply, prefers_text
 from crowdgauge.http.report_routes import NO_WINDOW, WindowQuery
 from crowdgauge.http.route import JSON, TEXT, Query, Request, Route, as_json, refusal
 from crowdgauge.views.flagged import FlaggedReply, flagged_users, one_a_line
-from crowdgauge.views.users import UserReply, user_reply
+from crowdgauge.views.users import UserReply, look_up
 
 USERS_PATH = "/api/v1/users/"
 _NO_STREAM = "there is no such stream"
@@ -43,12 +43,9 @@ def _flagged(request: Request, query: _FlaggedQuery) -> Reply:
 
 def _user(request: Request, query: WindowQuery) -> Reply:
     """Any user: their events, cost, rank, activity, groups, verdict and incidents."""
-    published = request.now.published
-    streams = {r.stream for r in published.reports if query.covers(r.stream, r.window)}
-    if not streams:
-        return refusal(HTTPStatus.NOT_FOUND, NO_WINDOW)
     typed = unquote_to_bytes(request.rest.encode("latin-1", "replace"))  # as the server read it
-    reply = user_reply(request.now.look_up(typed, streams), published, query.covers)
+    if not (reply := look_up(request.now, typed, query.stream, query.window)):
+        return refusal(HTTPStatus.NOT_FOUND, NO_WINDOW)
     if reply.partial or reply.incidents or any(w.verdict != "absent" for w in reply.windows):
         return as_json(reply)
     return refusal(HTTPStatus.NOT_FOUND, _NO_USER)

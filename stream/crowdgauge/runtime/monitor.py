@@ -183,7 +183,7 @@ class Monitor:
             {name: each.notices for name, each in reporters.items()},
             {name: each.groups_pending for name, each in reporters.items()},
             tuple(each for r in reporters.values() for each in r.runner.refitter.history.incidents),
-            tuple(each for reporter in reporters.values() for each in reporter.groups),
+            tuple(each for reporter in reporters.values() for each in reporter.censuses),
             {name: each.newest for name, each in reporters.items() if each.newest is not None},
             {name: each.runner.rejections.recent for name, each in reporters.items()},
         )

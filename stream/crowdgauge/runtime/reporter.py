@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from crowdgauge.config.units import SECOND
-from crowdgauge.published import GroupList
+from crowdgauge.published import Census
 from crowdgauge.report import Notice, Records, Report
 from crowdgauge.runtime.freshness import Freshness
 from crowdgauge.store.groups import group_key
@@ -15,7 +15,7 @@ from crowdgauge.store.ring import NEVER
 from crowdgauge.store.snapshot import Snapshot, key_array
 from crowdgauge.store.summary import Summaries
 from crowdgauge.store.window import Detail
-from crowdgauge.tasks.look_up import UserTrace, cost_in, readings
+from crowdgauge.tasks.look_up import UserTrace, readings
 from crowdgauge.tasks.runner import Runner
 from crowdgauge.views.metrics import Rendered, render_report
 from estimators import Estimate
@@ -61,7 +61,7 @@ class Reporter:
         self.records = Records.from_outcomes({})
         self.caught_up = self.replaying = False  # as the runner was when the snapshot was taken
         self._notices: tuple[Notice, ...] = ()
-        self.groups: list[GroupList] = []
+        self.censuses: list[Census] = []
         self.newest: float | None = None  # the time of the newest record, in epoch seconds
         self.nbytes = 0
 
@@ -110,8 +110,8 @@ class Reporter:
             self._usual[window] = runner.refitter.history.usual_users(each)
             for rank, group in enumerate(filter(None, summaries.rows)):
                 ages[window, group] = before[group].refit if group in kept else 0, rank
-        self.groups = [
-            GroupList(runner.name, each.window, bool(config.group_by), each.sizes, {})
+        self.censuses = [
+            Census.of(runner.name, each, runner.refitter.history.usual_groups(each))
             for each in snapshot.windows
         ]
         self._due = sorted(ages, key=ages.__getitem__, reverse=True)
@@ -152,9 +152,8 @@ class Reporter:
             for each in answers:
                 if not self._freshness.is_over(each.window, now):
                     by_window[each.window.window].append(each)
-            exempt = runner.config.is_exempt(user)
-            traces.append(UserTrace(runner.name, user, exempt, dict(by_window), partial))
-            if any(cost_in(each.window) for each in answers):
+            traces.append(UserTrace(runner.name, user, key, dict(by_window), partial))
+            if any(len(each.window.watched) for each in answers):
                 return traces[-1]
         return traces[0]
 

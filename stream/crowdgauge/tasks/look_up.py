@@ -27,7 +27,7 @@ class Answer(Struct, frozen=True):
     """What one task holds of the user, in one window."""
 
     window: WindowSnapshot
-    costlier: int  # users who cost more than the question says, or else than this user does here
+    costlier: int | None  # users who cost more; None if it does not know what the user costs
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +36,7 @@ class UserTrace:
 
     stream: str
     user: str  # as reports spell the id
-    exempt: bool
+    key: int
     answers: Mapping[str, Sequence[Answer]]  # by window, from each task that answered
     partial: bool  # some partition did not answer
 

@@ -1,14 +1,17 @@
 """/api/v1/groups: a page of a window's groups. Only that page's rows become objects."""
 
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
 from crowdgauge.decode.text import Ints, Text
-from crowdgauge.published import GroupList, PublishedReports
+from crowdgauge.report import Incident, Report
 from crowdgauge.store.groups import NO_GROUP, group_key
 from crowdgauge.store.key_index import positions
-from crowdgauge.store.snapshot import GroupSizes, key_array
+from crowdgauge.store.snapshot import GroupSizes, WindowSnapshot, key_array
 from estimators import Estimate
 
 
@@ -41,21 +44,29 @@ class GroupsReply(Struct, frozen=True):
 
 
 def groups_page(
-    groups: GroupList, published: PublishedReports, search: str, by_change: bool, page: slice
+    window: WindowSnapshot,
+    whole: Report,
+    usual: Mapping[int, tuple[str, Estimate]],
+    incidents: Iterable[Incident],
+    search: str = "",
+    by_change: bool = False,
+    page: slice = slice(0, 50),
 ) -> GroupsReply:
-    whole = published.report(groups.stream, groups.window)
-    # Against a usual that is for the whole window, a partial one would look like a drop.
-    usual = {} if whole.partial else groups.usual
-    sizes = _with_silent(groups.sizes, usual)
-    costs, departure = sizes.events, np.zeros(len(sizes))
+    """`usual` has the name and the usual users of the groups that history knows, by key."""
+    sizes = _with_silent(window.sizes, usual)
+    costs, departure = sizes.cost, np.zeros(len(sizes))
+    # A window that lacks records would show every group as having dropped.
+    usual = {} if whole.partial else usual
     if by_change:
-        at = positions(key_array(*usual), sizes.group)
-        for row, (_, estimate) in zip(at.tolist(), usual.values(), strict=True):
-            departure[row] = _departure(int(sizes.users[row]), estimate)
+        at = positions(key_array(*usual), sizes.group).tolist()
+        for row, (_, estimate) in zip(at, usual.values(), strict=True):
+            if row >= 0:
+                departure[row] = _departure(int(sizes.users[row]), estimate)
     rows = _containing(sizes.name, search) if search else np.arange(len(sizes))
     shown = rows[np.lexsort((sizes.group[rows], -costs[rows], -departure[rows]))[page]]
-    incidents = [e for e in published.incidents if e.stream == groups.stream and e.ended is None]
-    total = float(costs.sum()) or 1.0
+    total, open_in = float(window.groups.cost[0]) or 1.0, defaultdict(list)
+    for each in (each for each in incidents if (each.stream, each.ended) == (whole.stream, None)):
+        open_in[each.group].append(each.id)
 
     def described(row: int) -> GroupRow:
         name, users = sizes.name.string(row), int(sizes.users[row])
@@ -63,12 +74,12 @@ def groups_page(
         return GroupRow(
             name,
             int(sizes.events[row]),
-            None,
+            float(costs[row]) if window.weighted else None,
             users,
             float(costs[row]) / total,
             estimate,
             users / estimate.value - 1 if estimate and estimate.value else None,
-            [each.id for each in incidents if each.group == name],
+            open_in[name],
         )
 
     return GroupsReply(
@@ -77,12 +88,13 @@ def groups_page(
     )
 
 
-def _with_silent(sizes: GroupSizes, usual: dict[int, tuple[str, Estimate]]) -> GroupSizes:
+def _with_silent(sizes: GroupSizes, usual: Mapping[int, tuple[str, Estimate]]) -> GroupSizes:
     """Add a row of zeros for each group that history expects and the window lacks."""
-    keys = key_array(*usual)
+    keys = key_array(*(key for key, (_, users) in usual.items() if users.value > 0))
     silent = GroupSizes.of(keys[positions(keys, sizes.group) < 0])
     names = Text.of([usual[key][0].encode() for key in silent.group.tolist()])
-    both = GroupSizes.joined([sizes, replace(silent, name=names)])
+    tables = sizes, replace(silent, name=names)
+    both = GroupSizes.joined([replace(each, weight=each.cost) for each in tables])
     unnamed = both.group == np.uint64(group_key(NO_GROUP))
     return replace(both, name=both.name.where(unnamed, Text.of([NO_GROUP.encode()])))
 
