@@ -41,7 +41,7 @@ def replayed(log, steps, limit=None):
         with analysis.replay(Duration(f"{log.window // steps}s")) as replay:
             for reports in replay:
                 for each in replay.incidents:
-                    key = each.id or (each.kind, each.group, each.detected)
+                    key = each.id, each.detected
                     if latest.get(key) is not each:
                         # Those who join an incident are named at the step that shows them.
                         time = reports[0].end if key in latest else each.detected
