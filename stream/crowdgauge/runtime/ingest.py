@@ -13,7 +13,7 @@ from crowdgauge.refit.rejections import Rejections
 from crowdgauge.report import Notice
 from crowdgauge.runtime.refill import refill
 from crowdgauge.sources.read_ahead import ReadAhead
-from crowdgauge.sources.source import Rereadable, Resumable, Source, Status, log_change
+from crowdgauge.sources.source import Clocked, Rereadable, Resumable, Source, Status, log_change
 from crowdgauge.state.folder import StateFolder
 from crowdgauge.state.format import State
 from crowdgauge.store.budget import MemoryBudget
@@ -39,6 +39,7 @@ class Ingest(Runner):
         super().__init__(config, source.format, budget)
         self._source = ReadAhead(source) if isinstance(source, Resumable) else source
         self._rereadable = source if isinstance(source, Rereadable) else None
+        self._clock = source.now if isinstance(source, Clocked) else super().now
         self._resumable = isinstance(source, Resumable)
         # Until content has settled the format, a stand-in gives the windows something to show.
         stand_in = config.format or ("json" if config.user or config.symbol else "combined")
@@ -59,6 +60,9 @@ class Ingest(Runner):
     def pace(self) -> Pace:
         return self.task.pace
 
+    def now(self) -> int:
+        return self._clock()
+
     def resume(self, earlier: Iterable[State], folder: StateFolder | None, period: float) -> None:
         if self._resumable:
             super().resume(earlier, folder, period)
@@ -73,7 +77,7 @@ class Ingest(Runner):
 
     def step(self) -> bool:
         chunk, self._undecoded = self._undecoded or self._source.read(_READ_SECONDS), None
-        status, now = self._source.status, time.time_ns() // 1000
+        status, now = self._source.status, self.now()
         self._follow_format()
         try:
             if chunk is not None:

@@ -47,7 +47,7 @@ class Reporter:
 
     def __init__(self, runner: Runner) -> None:
         self.runner = runner
-        self._freshness = Freshness(runner.config, time.time_ns() // 1000)
+        self._freshness = Freshness(runner.config, runner.now())
         self._served: dict[str, dict[str | None, Served]] = {}  # by window and group
         self._due: list[tuple[str, str]] = []  # windows and groups, with the next one last
         self._summaries: dict[str, Summaries] = {}
@@ -88,7 +88,7 @@ class Reporter:
 
     def refit(self) -> None:
         """Take a snapshot and fit the whole stream. The groups with the oldest reports are next."""
-        runner, config, now = self.runner, self.runner.config, time.time_ns() // 1000
+        runner, config, now = self.runner, self.runner.config, self.runner.now()
         self.caught_up, self.replaying = runner.caught_up, runner.replaying
         self._status = runner.status
         snapshot = runner.snapshot(self._status)
@@ -148,7 +148,7 @@ class Reporter:
         runner, traces = self.runner, []
         for key, user in readings(typed, runner.config.ipv6_prefix).items():
             answers, partial = runner.look_up(key)
-            now, by_window = time.time_ns() // 1000, defaultdict(list)
+            now, by_window = runner.now(), defaultdict(list)
             for each in answers:
                 if not self._freshness.is_over(each.window, now):
                     by_window[each.window.window].append(each)
@@ -167,7 +167,7 @@ class Reporter:
 
     def _fit_now(self, group: str) -> list[Report]:
         runner, detail = self.runner, Detail(key_array(group_key(group)), with_other=False)
-        status, now = runner.status, time.time_ns() // 1000
+        status, now = runner.status, runner.now()
         snapshot = runner.snapshot(status, detail)
         windows = tuple(each for each in snapshot.windows if not self._freshness.is_over(each, now))
         reports = runner.refitter.reports(replace(snapshot, windows=windows), keep=False)
@@ -182,7 +182,7 @@ class Reporter:
         self.nbytes += served.nbytes - (before.nbytes if before else 0)
 
     def _as_served(self, report: Report) -> Report:
-        old = self._freshness.is_old(report, time.time_ns() // 1000)
+        old = self._freshness.is_old(report, self.runner.now())
         return replace(withdrawn(report) if self._status.problem else report, old=old)
 
 

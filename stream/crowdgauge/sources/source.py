@@ -89,6 +89,14 @@ class Source(Protocol):
 
 
 @runtime_checkable
+class Clocked(Protocol):
+    """A source whose time is simulated. Its stream goes by this, and not by the wall clock."""
+
+    def now(self) -> int:
+        """Return the time in epoch microseconds. Any thread may call it."""
+
+
+@runtime_checkable
 class Resumable(Source, Protocol):
     @property
     def format(self) -> str | None:

@@ -61,6 +61,10 @@ class Runner(ABC):
         """How the newest record came, if this process has seen them all."""
         return None
 
+    def now(self) -> int:
+        """Return the time that events are held against, in epoch microseconds."""
+        return time.time_ns() // 1000
+
     @abstractmethod
     def step(self) -> bool:
         """Read once. Return whether the status has changed so that a refit is due at once."""
@@ -102,7 +106,7 @@ class Runner(ABC):
             if self.step():
                 on_change()
             self.beat = time.monotonic()
-            self.refitter.history.note_present(time.time_ns() // 1000, self.status.caught_up)
+            self.refitter.history.note_present(self.now(), self.status.caught_up)
             self._tend_history()
             if self.saver and self.settled:
                 self.saver.offer(self._progress, self.state)
