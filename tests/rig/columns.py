@@ -57,10 +57,11 @@ def chunk_of(records, partition=0, time=0):
     return Chunk(text, partitions, np.full(size, time), np.zeros(size, np.uint8))
 
 
-def batch_of(times, partitions=None, **texts):
+def batch_of(times, partitions=None, weights=None, **texts):
     columns = {role: Text.of([str(v).encode() for v in values]) for role, values in texts.items()}
     partitions = np.array(partitions or [0] * len(times), np.int32)
-    return Batch(np.array(times, np.int64), partitions, columns)
+    weights = None if weights is None else np.array(weights, np.float64)
+    return Batch(np.array(times, np.int64), partitions, columns, weights)
 
 
 def decode(lines, format_name="json", **settings):
@@ -77,3 +78,16 @@ def fields_of(record, format_name, names, **settings):
     found = decoder.format.split(chunk_of([record]))
     texts = [found.text(decoder.wanted.index(name)).string(0) for name in names]
     return None if found.outcomes[0] else texts
+
+
+def rows_of(table, keys, values):
+    """A table as a dict. Several names of columns, with spaces between, give tuples."""
+
+    def tuples(names):
+        columns = [getattr(table, name) for name in names.split()]
+        plain = [each.strings() if isinstance(each, Text) else each.tolist() for each in columns]
+        return plain[0] if len(plain) == 1 else zip(*plain, strict=True)
+
+    rows = dict(zip(tuples(keys), tuples(values), strict=True))
+    assert len(rows) == len(table)
+    return rows

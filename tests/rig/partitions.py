@@ -28,7 +28,8 @@ def tasks_of(config, records_by_partition):
         tasks.append(
             PartitionTask(
                 TopicPartition("t", partition),
-                StreamTask(config, "json", listener=ClosedWindows(history, 1)),
+                StreamTask(config, "json"),
+                ClosedWindows(history, 1),
                 None,
             )
         )

@@ -73,8 +73,9 @@ class Analysis:
         return Records.of(self._outcomes)
 
     def reports(self) -> list[Report]:
-        timed, merger = "time" in self._roles, SnapshotMerger(self._config)
+        timed = "time" in self._roles
         task, refitter = self._count_timed() if timed else self._count_untimed()
+        merger = SnapshotMerger(self._config, refitter.history)
         snapshot = merger.merged([task.snapshot(merger.choose)])
         windows = tuple(structs.replace(each, undated=not timed) for each in snapshot.windows)
         self.snapshot = structs.replace(snapshot, records=self.records, windows=windows)

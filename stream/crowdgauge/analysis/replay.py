@@ -53,7 +53,8 @@ class Replay:
         config: Counting,
     ) -> None:
         self._spool, self._bounds, self._ends = spool, bounds, ends
-        self._task, self._refitter, self._merger = task, refitter, SnapshotMerger(config)
+        self._task, self._refitter = task, refitter
+        self._merger = SnapshotMerger(config, refitter.history)
         self.incidents: list[Incident] = []  # so far, in the order of their detection
         self._found: dict[tuple[str, float], Incident] = {}  # by id and detection
         self._latest: tuple[Incident, ...] = ()

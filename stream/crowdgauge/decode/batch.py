@@ -42,37 +42,39 @@ class Batch:
     times: Ints
     partitions: NDArray[np.int32]
     texts: dict[str, Text]
+    weights: NDArray[np.float64] | None = None  # if a weight is configured
 
     def __len__(self) -> int:
         return len(self.times)
 
     def __getitem__(self, rows: Rows) -> "Batch":
         texts = {role: text[rows] for role, text in self.texts.items()}
-        return Batch(self.times[rows], self.partitions[rows], texts)
+        weights = None if self.weights is None else self.weights[rows]
+        return Batch(self.times[rows], self.partitions[rows], texts, weights)
 
     def hashed(self) -> "Batch":
         """With its keys worked out, once for all windows and groups."""
         texts = {role: replace(text, known_keys=text.keys()) for role, text in self.texts.items()}
-        return Batch(self.times, self.partitions, texts)
+        return replace(self, texts=texts)
 
     def state(self) -> State:
         texts = {role: [text.pack(), text.lengths] for role, text in self.texts.items()}
-        return {"times": self.times, "partitions": self.partitions, "texts": texts}
+        columns = {"times": self.times, "partitions": self.partitions, "weights": self.weights}
+        return columns | {"texts": texts}
 
     @staticmethod
     def restored(state: State) -> "Batch":
         texts = {role: Text.packed(*map(np.array, t)) for role, t in state["texts"].items()}
-        return Batch(np.array(state["times"]), np.array(state["partitions"]), texts)
+        weights = None if state.get("weights") is None else np.array(state["weights"])
+        return Batch(np.array(state["times"]), np.array(state["partitions"]), texts, weights)
 
     @staticmethod
     def join(batches: Sequence["Batch"]) -> "Batch":
         """One Batch with its own copy of the text."""
         texts = {
-            role: Text.packed(
-                np.concatenate([batch.texts[role].pack() for batch in batches]),
-                np.concatenate([batch.texts[role].lengths for batch in batches]),
-            )
-            for role in batches[0].texts
+            role: Text.joined([batch.texts[role] for batch in batches]) for role in batches[0].texts
         }
         times = np.concatenate([batch.times for batch in batches])
-        return Batch(times, np.concatenate([batch.partitions for batch in batches]), texts)
+        partitions = np.concatenate([batch.partitions for batch in batches])
+        weights = [batch.weights for batch in batches if batch.weights is not None]
+        return Batch(times, partitions, texts, np.concatenate(weights) if weights else None)

@@ -22,6 +22,10 @@ class Distinct:
     firsts: Ints
     inverse: NDArray[np.int32]
 
+    def sums(self, values: NDArray[np.float64] | None) -> NDArray[np.float64] | None:
+        """Add up a column, if there is one, for each key."""
+        return None if values is None else np.asarray(np.bincount(self.inverse, values), np.float64)
+
 
 def distinct(column: Keys) -> Distinct:
     size = len(column)

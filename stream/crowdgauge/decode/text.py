@@ -1,5 +1,6 @@
 """A column of text that is never turned into Python strings, and its 64-bit keys."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -36,6 +37,12 @@ class Text:
     def packed(data: Bytes, lengths: Ints) -> "Text":
         ends = np.cumsum(lengths)
         return Text(data, ends - lengths, ends)
+
+    @staticmethod
+    def joined(texts: Sequence["Text"]) -> "Text":
+        """Return the values of all in turn, as a copy."""
+        data = np.concatenate([text.pack() for text in texts])
+        return Text.packed(data, np.concatenate([text.lengths for text in texts]))
 
     def __len__(self) -> int:
         return len(self.starts)

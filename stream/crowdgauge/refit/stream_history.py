@@ -19,12 +19,12 @@ from crowdgauge.refit.observation import history_time, observation_of
 from crowdgauge.refit.user_incidents import UserIncidents
 from crowdgauge.report import ForecastRecord, Incident
 from crowdgauge.state.format import State
+from crowdgauge.store.detail import WATCHED, Detail
 from crowdgauge.store.groups import NO_GROUP
 from crowdgauge.store.key_index import positions
 from crowdgauge.store.ring import Ring
 from crowdgauge.store.snapshot import WindowSnapshot, key_array
 from crowdgauge.store.summary import Summaries, Summary
-from crowdgauge.store.window import Detail
 from estimators import Estimate
 from estimators.history import History, Observation, Outlook, Score, fullest
 from estimators.history.score import REMEMBERED
@@ -40,7 +40,7 @@ _REPEATED = 64  # observations, which are given again to a copy that is adopted
 class StreamHistory:
     """It listens to a task's windows as they close. Any thread may use it."""
 
-    detail = Detail(key_array(), with_other=False, sample=2**15, with_sizes=True)
+    detail = Detail(key_array(), with_other=False, sample=2**15, with_sizes=True, watched=WATCHED)
 
     def __init__(self, stream: str, config: Counting, rings: Mapping[str, Ring]) -> None:
         self._stream, self._config, self._rings = stream, config, rings

@@ -7,6 +7,7 @@ import numpy as np
 from msgspec import structs
 
 from crowdgauge.refit.stream_history import StreamHistory
+from crowdgauge.store.detail import Detail
 from crowdgauge.store.snapshot import GroupSizes, WindowSnapshot
 
 _KEPT = 12  # of all windows together
@@ -18,10 +19,20 @@ class ClosedWindows:
     """It listens to one partition's task, and has it close at the history's instants."""
 
     def __init__(self, history: StreamHistory, partitions: int) -> None:
-        sample = max(history.detail.sample // max(partitions, 1), _FEWEST_SAMPLED)
-        self._history, self.detail = history, replace(history.detail, sample=sample)
+        self._history, self._partitions = history, max(partitions, 1)
         self._new: deque[WindowSnapshot] = deque(maxlen=_KEPT)
         self._posted: list[tuple[float, WindowSnapshot]] = []  # with when each first was
+
+    @property
+    def detail(self) -> Detail:
+        """This partition's share of what the history asks for now."""
+        detail = self._history.detail
+        sample = max(detail.sample // self._partitions, _FEWEST_SAMPLED)
+        return replace(detail.for_one_of(self._partitions), sample=sample)
+
+    def expect(self, partitions: int) -> None:
+        """Note how many partitions the stream has now."""
+        self._partitions = max(partitions, 1)
 
     def stops(self, window: str, after: int, until: int) -> list[int]:
         """Return only the latest, since older ones would be dropped before they were posted."""

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from crowdgauge.config.model import Stream
-from crowdgauge.replicas.migration import from_version_2
+from crowdgauge.replicas.migration import migrated
 from crowdgauge.replicas.partition_snapshot import (
     HISTORY,
     VERSION,
@@ -57,7 +57,7 @@ class Assembler:
             log.warning("skipping a message in the group's topic that is not a snapshot")
             return None
         heading = message.heading
-        if heading.identity != self._identity or heading.version not in (2, VERSION):
+        if heading.identity != self._identity or not 2 <= heading.version <= VERSION:
             if heading.made_at > time.time() - self._stale_after:
                 log.warning("skipping a snapshot from a replica with other settings or release")
             return None
@@ -68,4 +68,4 @@ class Assembler:
             self._pieces[key] = pieces
             return None
         posted = PartitionSnapshot(heading, b"".join(m.content for m in pieces))
-        return posted if heading.version == VERSION else from_version_2(posted, self._config)
+        return migrated(posted, self._config)

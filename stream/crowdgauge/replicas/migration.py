@@ -1,4 +1,4 @@
-"""Reads the messages of version 2, which had a nested record for each window and group."""
+"""Brings the messages of earlier releases up to date as they are read."""
 
 from collections.abc import Callable, Sequence
 
@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from crowdgauge.config.model import Stream
 from crowdgauge.decode.text import Text, key_of
-from crowdgauge.replicas.partition_snapshot import VERSION, Body, PartitionSnapshot, Shard
+from crowdgauge.replicas.partition_snapshot import HISTORY, VERSION, Body, PartitionSnapshot, Shard
 from crowdgauge.report import Records
 from crowdgauge.state.format import State
 from crowdgauge.store.groups import group_key
@@ -29,7 +29,24 @@ from crowdgauge.store.snapshot import (
 from estimators.symbols import PatternCounts
 
 
-def from_version_2(posted: PartitionSnapshot, config: Stream) -> PartitionSnapshot:
+def migrated(posted: PartitionSnapshot, config: Stream) -> PartitionSnapshot:
+    """Return the message as this release would have posted it, as far as it can be known."""
+    heading = replace(posted.heading, version=VERSION)
+    if posted.heading.version == VERSION or heading.topic == HISTORY:
+        return PartitionSnapshot(heading, posted.packed)
+    body = _from_version_2(posted, config) if posted.heading.version == 2 else posted.body
+    windows, closed = map(_without_pairs, (body.snapshot.windows, body.snapshot.closed))
+    snapshot = replace(body.snapshot, windows=windows, closed=closed)
+    return PartitionSnapshot.of(heading, replace(body, snapshot=snapshot))
+
+
+def _without_pairs(windows: Sequence[WindowSnapshot]) -> tuple[WindowSnapshot, ...]:
+    """Up to version 3 there were no transitions, so a merge must not take the others' for all."""
+    return tuple(replace(w, unordered={"user", "symbol"} <= {*w.roles}) for w in windows)
+
+
+def _from_version_2(posted: PartitionSnapshot, config: Stream) -> Body:
+    """Version 2 had a nested record for each window and group."""
     old, rings, shard = posted.unpacked(), Ring.of_windows(config), None
 
     def windows(summaries: Sequence[State], with_events: bool) -> tuple[WindowSnapshot, ...]:
@@ -44,8 +61,7 @@ def from_version_2(posted: PartitionSnapshot, config: Stream) -> PartitionSnapsh
             piece["index"], piece["count"], made_at, windows(piece["summaries"], False), follows
         )
     records = Records.from_outcomes(posted.heading.reached.records)
-    body = Body(Snapshot(records, windows(old["summaries"], True)), shard)
-    return PartitionSnapshot.of(replace(posted.heading, version=VERSION), body)
+    return Body(Snapshot(records, windows(old["summaries"], True)), shard)
 
 
 def _window(summaries: Sequence[State], ring: Ring, with_events: bool) -> WindowSnapshot:

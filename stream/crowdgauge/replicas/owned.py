@@ -110,24 +110,23 @@ class OwnedPartitions:
             self._exchange.post(self.tasks[tp], self._heading(tp, tp in overdue), all_)
 
     def _new_task(self) -> StreamTask:
-        closed = ClosedWindows(self._history, len(self._source.partitions.existing))
-        return StreamTask(
-            self._config, self._format, self._budget, closed, self._decoder.for_one_partition()
-        )
+        decoder = self._decoder.for_one_partition()
+        return StreamTask(self._config, self._format, self._budget, decoder=decoder)
 
     def _take(self, tp: TopicPartition, task: StreamTask) -> PartitionTask:
         """Go on from the saved state, unless it is too old or was saved with other windows."""
         last = next((each.heading for each in self._exchange.best_of([tp])), None)
+        closed = ClosedWindows(self._history, len(self._source.partitions.existing))
         if saved := self._saved.pop(tp, None):
             reached = msgspec.convert(saved["marks"], SavedMarks).reached
             if not (last and last.restart.gap_at is None and reached.is_before(last.restart)):
-                resumed = PartitionTask(tp, task, None)
+                resumed = PartitionTask(tp, task, closed, None)
                 resumed.restore(saved)
                 resumed.losses = max(resumed.losses, last.reached.losses if last else 0)
                 if not any(store.joined_late for store in task.stores):
                     return resumed
                 task = self._new_task()
-        return PartitionTask(tp, task, last)
+        return PartitionTask(tp, task, closed, last)
 
     def _post_last(self, tp: TopicPartition, all_: Sequence[TopicPartition]) -> None:
         """Post what a deleted partition held, with a gap if it may have had unread records."""

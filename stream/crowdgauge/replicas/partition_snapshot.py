@@ -14,7 +14,7 @@ from crowdgauge.state import format as checkpoint
 from crowdgauge.state.format import State
 from crowdgauge.store.snapshot import Snapshot, WindowSnapshot
 
-VERSION = 3
+VERSION = 4
 HISTORY = "#history"  # no topic has this name, which heads a copy of the history
 
 Place: TypeAlias = tuple[str, int, int | None]  # topic, partition and shard

@@ -19,8 +19,8 @@ from crowdgauge.report import Records
 from crowdgauge.sources.kafka.positions import Position
 from crowdgauge.sources.kafka.source import empty_chunk
 from crowdgauge.state.format import State
-from crowdgauge.store.snapshot import Snapshot
-from crowdgauge.store.window import MORE_LISTED, Detail, WindowStore
+from crowdgauge.store.snapshot import GroupSizes, Snapshot
+from crowdgauge.store.window import MORE_LISTED, Detail
 from crowdgauge.tasks.stream_task import StreamTask
 
 # What a group, and each user listed in it, cost every replica for each partition that posts them.
@@ -37,9 +37,12 @@ class SavedMarks(msgspec.Struct, frozen=True):
 class PartitionTask:
     """Counts one partition, and marks the positions from which its windows could be rebuilt."""
 
-    def __init__(self, tp: TopicPartition, task: StreamTask, last: Heading | None) -> None:
+    def __init__(
+        self, tp: TopicPartition, task: StreamTask, closed: ClosedWindows, last: Heading | None
+    ) -> None:
         """`last` is from the previous owner, whose counters this one continues."""
-        self.tp, self.task = tp, task
+        self.tp, self.task, self._closed = tp, task, closed
+        task.listener = closed
         self.owner = uuid.uuid4().hex
         self._base = last.restart if last else None  # where the task began
         self.start = self._base.position if self._base else None
@@ -60,20 +63,17 @@ class PartitionTask:
         self, sample: int, now: float, stale_after: float, partitions: int = 1
     ) -> Snapshot:
         """Tell all groups for which every replica has room, and the windows that lately closed."""
-        stores = {store.name: store for store in self.task.stores}
-        room = self.task.budget.for_reports // partitions // len(stores)
-        own = self.task.snapshot(
-            lambda window, *_: Detail(
-                _groups_within(stores[window], room), sample=sample, with_sizes=True
-            )
-        )
+        self._closed.expect(partitions)
+        room, windows = self.task.budget.for_reports // partitions // len(self.task.stores), []
+        detail = Detail(sample=sample, partitions=partitions).watching(self._closed.detail)
+        with self.task.lock:
+            for store in self.task.stores:
+                sizes = store.group_sizes()
+                told = replace(detail, groups=_groups_within(sizes, room))
+                window = store.snapshot(told, self.task.complete_from)
+                windows.append(structs.replace(window, sizes=sizes))
         records = Records.from_outcomes(self._mark(Position(0)).records)
-        closed = (
-            self.task.listener.to_post(now, stale_after)
-            if isinstance(self.task.listener, ClosedWindows)
-            else ()
-        )
-        return Snapshot(records, own.windows, closed)
+        return Snapshot(records, tuple(windows), self._closed.to_post(now, stale_after))
 
     def state(self, position: Position) -> State:
         marks = SavedMarks(self._base, list(self._marks), self._mark(position))
@@ -159,12 +159,8 @@ class PartitionTask:
         return Mark(max(offset, 0), dict(+records), epoch, topic_id, self.losses, min(offset, 0))
 
 
-def _groups_within(store: WindowStore, room: int) -> Keys | None:
+def _groups_within(sizes: GroupSizes, room: int) -> Keys | None:
     """Return the largest groups that can be posted within so many bytes, or None if all can."""
-    if not store.groups.has_any:
-        return None
-    users = store.users.users_by_group() if store.users else np.zeros_like(store.groups.events)
-    sizes = store.groups.sizes_with(users)
     sizes = sizes[np.argsort(-sizes.events, kind="stable")]
     fits = np.cumsum(_GROUP_BYTES + _USER_BYTES * sizes.users.clip(max=MORE_LISTED)) <= room
     return None if fits.all() else sizes.group[fits]

@@ -19,10 +19,10 @@ from crowdgauge.store import sampling
 from crowdgauge.store.key_index import positions
 from crowdgauge.store.merge import from_users, merge
 from crowdgauge.store.snapshot import Groups, Snapshot, TopUsers, UserSample, WindowSnapshot
-from crowdgauge.store.window import Detail, sample_sizes
+from crowdgauge.store.window import Detail
 
 EVERYONE = Detail(sample=2**62)
-_USER_BYTES = 26  # in a UserSample
+_USER_BYTES, _WEIGHT_BYTES = 26, 8  # in a UserSample
 _NO_RECORDS = Records.from_outcomes({})
 
 
@@ -127,13 +127,15 @@ def parts_to_merge(bodies: Sequence[Body], fresh_from: float) -> list[Snapshot]:
 
 
 def _nbytes(pieces: Iterable[Shard]) -> int:
-    return sum(len(window.users) for piece in pieces for window in piece.windows) * _USER_BYTES
+    windows = (window for piece in pieces for window in piece.windows)
+    return sum(len(each.users) * (_USER_BYTES + _WEIGHT_BYTES * each.weighted) for each in windows)
 
 
 def _piece_of(window: WindowSnapshot, index: int, count: int) -> WindowSnapshot:
     return WindowSnapshot(
         window=window.window,
         ring=window.ring,
+        roles=("weight",) * window.weighted,
         end=window.end,
         groups=replace(Groups.of(window.groups.group), sampled=window.groups.sampled),
         users=window.users[window.users.key % np.uint64(count) == index],
@@ -147,16 +149,23 @@ def _against(last: Shard, piece: Shard, sign: int) -> Shard:
     for before, window in zip(last.windows, piece.windows, strict=True):
         held = before.users.of_groups(window.groups.group)
         both = UserSample.joined([replace(held, count=sign * held.count), window.users])
-        both = both.reduced(both.pairs, count=np.add, marks=np.bitwise_xor)
-        windows.append(replace(window, users=both[(both.count != 0) | (both.marks != 0)]))
+        # A change of weight is sent as the bits that differ, since differences would be rounded.
+        both = _with_weights_as(both, np.uint64)
+        both = both.reduced(both.pairs, count=np.add, marks=np.bitwise_xor, weight=np.bitwise_xor)
+        changed = (both.count != 0) | (both.marks != 0) | (both.cost != 0)
+        windows.append(replace(window, users=_with_weights_as(both[changed], np.float64)))
     return replace(piece, windows=tuple(windows))
+
+
+def _with_weights_as(users: UserSample, kind: type[np.generic]) -> UserSample:
+    return users if users.weight is None else replace(users, weight=users.weight.view(kind))
 
 
 def _thinned(window: WindowSnapshot, sample: int) -> WindowSnapshot:
     """Keep only a sample of the users, which shows who is in several of the groups in OTHER."""
     groups, rows = window.groups, positions(window.users.group, window.groups.group)
     level = sampling.level_for(
-        np.bincount(rows, minlength=len(groups)), sample_sizes(groups, Detail(sample=sample))
+        np.bincount(rows, minlength=len(groups)), Detail(sample=sample).sample_sizes(groups)
     )
     users = window.users[sampling.in_sample(window.users.key, level[rows])]
     return replace(window, groups=replace(groups, level=level), users=users)
@@ -164,9 +173,8 @@ def _thinned(window: WindowSnapshot, sample: int) -> WindowSnapshot:
 
 def _without_users(window: WindowSnapshot, groups: Keys) -> WindowSnapshot:
     own = positions(window.groups.group, groups) < 0
-    tables = {
-        name: getattr(window, name) for name in ("profile", "attendance", "slots", "users", "top")
-    }
+    names = "profile", "attendance", "slots", "costs", "users", "top"
+    tables = {name: getattr(window, name) for name in names}
     return replace(
         window,
         groups=replace(

@@ -13,7 +13,8 @@ class Rehearsal:
     def __init__(self) -> None:
         self._now = FIXED_START
         self.source = DemoSource(lambda: self._now)
-        self._merger, self._refitter = SnapshotMerger(DEMO), Refitter(DEMO.name, DEMO)
+        self._refitter = Refitter(DEMO.name, DEMO)
+        self._merger = SnapshotMerger(DEMO, self._refitter.history)
         self._task = StreamTask(DEMO, self.source.format, listener=self._refitter.history)
 
     def report_at(self, seconds: float) -> Report:

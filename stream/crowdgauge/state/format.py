@@ -17,7 +17,7 @@ from msgspec import msgpack
 # Plain values and arrays, nested. Whoever hands one over must not change it afterwards.
 State: TypeAlias = dict[str, Any]
 
-VERSION = 3  # of what a checkpoint holds; the layout above is the same in every version
+VERSION = 4  # of what a checkpoint holds; the layout above is the same in every version
 _MAGIC = b"crowdgauge state"
 _PREFIX, _CHECKSUM = struct.Struct("<16sIQ"), struct.Struct("<I")
 _ARRAY = 1

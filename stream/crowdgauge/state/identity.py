@@ -33,6 +33,7 @@ def identity_of(config: Stream, format_name: str) -> State:
         "file": "\n".join(sorted(files)) or None,
         "format": format_name,
         "set of fields": config.roles(format_name),
+        "weight": config.weight,
         "filter": sorted(map(str, config.filter)),
         "proxy": sorted(config.proxy) or None,
         "columns": config.columns,

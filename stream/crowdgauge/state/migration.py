@@ -24,7 +24,19 @@ def migrated(state: State, version: int) -> State:
     if version <= 2:
         for window in state["pipeline"]["windows"]:
             _upgrade_to_columns(window, state["identity"]["max_groups"])
+    if version <= 3:
+        tasks = [saved for *_, saved in state.get("partitions", ())]
+        for task in (state, *tasks):
+            for window in task.get("pipeline", {}).get("windows", ()):
+                _mark_unsaved(window)
     return state
+
+
+def _mark_unsaved(window: State) -> None:
+    """Up to version 3, a window had no users' times, pairs or steps, so it opens without."""
+    window |= {"transitions": None, "steps": None, "watched": None}
+    if window["users"]:
+        window["users"]["trails"] = None
 
 
 def _upgrade_pipeline(pipeline: State) -> None:

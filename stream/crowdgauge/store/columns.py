@@ -81,8 +81,7 @@ def _joined(columns: Sequence[Any], tables: Sequence[Table]) -> Any:
     if (used := next((each for each in columns if each is not None), None)) is None:
         return None
     if isinstance(columns[0], Text):
-        data = np.concatenate([column.pack() for column in columns])
-        return Text.packed(data, np.concatenate([column.lengths for column in columns]))
+        return Text.joined(columns)
     return np.concatenate(
         [
             np.zeros((len(table), *used.shape[1:]), used.dtype) if column is None else column

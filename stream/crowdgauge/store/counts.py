@@ -1,11 +1,11 @@
 """The table that a window keeps of users, of symbols and of groups: exact counts that slide."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from crowdgauge.decode.distinct import distinct
+from crowdgauge.decode.distinct import Distinct, distinct
 from crowdgauge.decode.text import Ints, Keys, Rows, Text
 from crowdgauge.state.format import State
 from crowdgauge.store.columns import Flags, Rows32, grown, paired
@@ -15,11 +15,19 @@ from crowdgauge.store.panes import Panes, entries
 from crowdgauge.store.ranking import busiest
 from crowdgauge.store.ring import PARTS, Ring
 from estimators.compiled import loop
+from estimators.profile import Floats
 
 # In each group. It is far more than are shown, so that those who rise as others expire have one.
 NAMES_KEPT = 1000
 _RESTORED_AT_ONCE = 2**18  # bounds the temporary arrays
 _FEW_ROWS = 4096  # so many may stay free, so that a small table is not rebuilt again and again
+
+
+class Added(NamedTuple):
+    """Where a batch's events went: event i is counted in `rows[each.inverse[i]]`."""
+
+    rows: Rows32
+    each: Distinct
 
 
 class SlidingCounts:
@@ -29,9 +37,16 @@ class SlidingCounts:
     place in the ring. A Batch goes in by a few kernel calls, whatever groups and panes it holds.
     """
 
-    def __init__(self, ring: Ring, group_index: KeyIndex | None, shown: int) -> None:
+    def __init__(
+        self,
+        ring: Ring,
+        group_index: KeyIndex | None,
+        shown: int,
+        weighted: bool = False,
+        names_kept: int = NAMES_KEPT,
+    ) -> None:
         """`shown` is how many of a group's busiest rows must have their names."""
-        self.ring, self._kept = ring, NAMES_KEPT + shown
+        self.ring, self.weighted, self._kept = ring, weighted, names_kept + shown
         self._empty()
         self.group_index = group_index or self.index
 
@@ -46,43 +61,71 @@ class SlidingCounts:
     def find(self, keys: Keys, groups: Rows32) -> Rows32:
         return self.index.find(paired(keys, self.group_index.keys[groups]))
 
-    def add(self, keys: Keys, groups: Rows32, places: Ints, cells: Ints, texts: Text) -> None:
+    def add(
+        self, texts: Text, groups: Rows32, places: Ints, cells: Ints, weights: Floats | None = None
+    ) -> Added:
         """Count columns of events. `cells` has one number for each pair of group and place."""
-        each = distinct(paired(keys, cells))
-        firsts = each.firsts
-        rows = self._count(keys[firsts], groups[firsts], places[firsts], each.counts)
-        due = np.flatnonzero(self.names.numbers[rows] == 0)
-        due = due[self.counts[rows[due]] > self._floors[self.groups[rows[due]]]]
-        if len(due):
-            self.names.give(rows[due], texts[firsts[due]])
-            if self.names.stored > self._prune_at:
-                self._prune_names()
+        each = distinct(paired(keys := texts.keys(), cells))
+        firsts, sums = each.firsts, each.sums(weights)
+        rows = self._count(keys[firsts], groups[firsts], places[firsts], each.counts, sums)
+        self._name(rows, texts, firsts)
+        return Added(rows, each)
 
     def expire(self, places: Ints) -> None:
-        rows, counts = entries(self.panes.words(places))
-        if len(rows):
-            self._retire(rows[self._take_out(rows, places, counts) == 0])
+        words, weights = self.panes.words(places)
+        if len(words):
+            rows, counts = entries(words)
+            self._retire(rows[self._take_out(rows, places, counts, weights) == 0])
 
-    def busiest(self, labels: Rows32, limits: Ints) -> Ints:
+    def busiest(self, labels: Rows32, limits: Ints, scores: NDArray[Any] | None = None) -> Ints:
         """Return the busiest rows of each label. Groups with one label are ranked together."""
         used = slice(self.index.rows_used)
-        return busiest(self._ranked(used), self.group_index.keys, labels, limits)
+        columns = self._ranked(used, self.counts[used] if scores is None else scores)
+        return busiest(columns, self.group_index.keys, labels, limits)
 
-    def by_part(self, targets: Rows32, count: int) -> Ints:
-        """Return `count` sums of events by part. `targets` has each row's sum plus 1, or 0."""
-        sums = np.zeros((count, PARTS), np.int64)
-        self.panes.sums(targets, self.ring.ranges(PARTS), sums)
-        return sums
+    def highest(self, scores: NDArray[Any], rows: Ints, count: int) -> Ints:
+        """Return the `count` of these rows that score most, with ties broken as by `busiest`."""
+        if not 0 < count < len(rows):
+            return rows[:count]
+        least = np.partition(scores := scores[rows], -count)[-count]
+        above, tied = rows[scores > least], rows[scores == least]
+        labels, left = np.zeros(len(self._floors), np.int32), np.array([count - len(above)])
+        columns = self._ranked(tied, np.ones(len(tied), np.int32))
+        return np.append(above, tied[busiest(columns, self.group_index.keys, labels, left)])
+
+    def targets(self, rows: Ints) -> Rows32:
+        """Return each row's place among these distinct ones plus 1, or 0."""
+        targets = np.zeros(self.index.rows_used, np.int32)
+        targets[rows] = np.arange(1, len(rows) + 1)
+        return targets
+
+    def sums(
+        self, targets: Rows32, count: int, parts: Ints | None = None
+    ) -> tuple[Ints, Floats | None]:
+        """Return `count` sums of events, and of weights, by part.
+
+        `targets` has each row's sum plus 1, or 0. `parts` may give each place another part.
+        """
+        parts = self.ring.ranges(PARTS) if parts is None else parts
+        return self.panes.sums(targets, parts, (count, PARTS))
+
+    def entries_of(self, rows: Ints) -> tuple[Rows32, Ints, Ints, Floats | None]:
+        """Return these rows' entries: which of them each is of, its place, count and weight."""
+        targets, most = self.targets(rows), self.counts[rows].clip(max=self.ring.panes).sum()
+        found, *rest = self.panes.picked(targets, most)
+        return targets[found] - 1, *rest  # type: ignore[return-value]
 
     def state(self, oldest: int) -> State:
         used, named = slice(self.index.rows_used), np.flatnonzero(self.names.numbers)
         places, names = np.flatnonzero(self.panes.sizes), self.names.of(named)
+        words, weights = self.panes.words(places)
         return {
             "keys": self.keys(used),
             "groups": self.groups[used].copy(),
             "panes": oldest + (places - oldest) % self.ring.panes,
             "pane_sizes": self.panes.sizes[places],
-            "entries": self.panes.words(places),
+            "entries": words,
+            "weights": weights,
             "named": named,
             "names": [names.data, names.lengths],
         }
@@ -95,22 +138,30 @@ class SlidingCounts:
             rows, counts = entries(state["entries"][start : start + _RESTORED_AT_ONCE])
             kept = np.arange(len(rows)) if keep is None else np.flatnonzero(keep[rows])
             rows, at = rows[kept], places[np.searchsorted(ends, start + kept, "right")]
-            self._count(keys[rows], groups[rows], at, counts[kept])
+            weights = state["weights"][start + kept] if self.weighted else None
+            self._count(keys[rows], groups[rows], at, counts[kept], weights)
         rows = self.find(keys[state["named"]], groups[state["named"]])
         self.names.give(rows[rows >= 0], Text.packed(*map(np.array, state["names"]))[rows >= 0])
         self._prune_names()
 
     def keep_only(self, keep: Flags) -> None:
         """Rebuild the table from the rows to `keep`, so that the rest give their memory back."""
-        state = self.state(0)
+        self._rebuild(self.state(0), keep)
+
+    def rekey(self, keys: Keys) -> None:
+        """Rebuild the table with a new key for each row, adding up those that become equal."""
+        self._rebuild(self.state(0) | {"keys": keys}, None)
+
+    def _rebuild(self, state: State, keep: Flags | None) -> None:
         self._empty()
         self.restore(state, np.arange(self.group_index.rows_used, dtype=np.int32), keep)
 
     def _empty(self) -> None:
-        self.index, self.names, self.panes = KeyIndex(), Names(), Panes(self.ring.panes)
+        self.index, self.names = KeyIndex(), Names()
+        self.panes = Panes(self.ring.panes, self.weighted)
         self.counts: NDArray[Any] = np.zeros(1, np.int32)  # widened before a sum could overflow
         self.groups: Rows32 = np.zeros(1, np.int32)
-        self._floors: Ints = np.zeros(0, np.int64)  # by group: a count above this earns a name
+        self._floors: Floats = np.zeros(0)  # by group: a score above this earns a name
         self._total, self._prune_at = 0, 2 * self._kept
 
     def _make_room(self) -> None:
@@ -119,19 +170,21 @@ class SlidingCounts:
         self.names.numbers = grown(self.names.numbers, size)
         self._floors = grown(self._floors, self.group_index.rows_used)
 
-    def _count(self, keys: Keys, groups: Rows32, places: Ints, counts: Ints) -> Rows32:
+    def _count(
+        self, keys: Keys, groups: Rows32, places: Ints, counts: Ints, weights: Floats | None = None
+    ) -> Rows32:
         rows = self.index.add(paired(keys, self.group_index.keys[groups]))
         self._make_room()
         self.groups[rows] = groups
-        self._put_in(rows, places, counts)
+        self._put_in(rows, places, counts, weights)
         return rows
 
-    def _put_in(self, rows: Rows32, places: Ints, counts: Ints) -> Flags:
+    def _put_in(self, rows: Rows32, places: Ints, counts: Ints, weights: Floats | None) -> Flags:
         """Add the counts, and return which rows are new to their panes."""
         self._shift(rows, counts)
-        return self.panes.add(rows, places, counts)
+        return self.panes.add(rows, places, counts, weights)
 
-    def _take_out(self, rows: Rows32, places: Ints, counts: Ints) -> Ints:
+    def _take_out(self, rows: Rows32, places: Ints, counts: Ints, weights: Floats | None) -> Ints:
         """Remove whole panes, whose entries these are. Return each row's count after its entry."""
         self.panes.clear(places)
         return self._shift(rows, -counts)
@@ -156,20 +209,42 @@ class SlidingCounts:
         self.index.remove(rows)
         self.names.numbers[rows] = self.groups[rows] = 0
 
-    def _ranked(self, rows: Rows) -> tuple[NDArray[Any], Rows32, Keys, Rows32]:
-        return self.counts[rows], self.names.numbers[rows], self.index.keys[rows], self.groups[rows]
+    def _ranked(
+        self, rows: Rows, scores: NDArray[Any]
+    ) -> tuple[NDArray[Any], Rows32, Keys, Rows32]:
+        return scores, self.names.numbers[rows], self.index.keys[rows], self.groups[rows]
+
+    def _scores(self, rows: Rows) -> NDArray[Any]:
+        """Return what rows earn their names by. It is above 0 in a row that has events."""
+        return self.counts[rows]
+
+    def _naming(self) -> tuple[Ints, Floats]:
+        """Return, by group, how many names are kept, and a score above which all are."""
+        return np.full(len(self._floors), self._kept), np.full(len(self._floors), np.inf)
+
+    def _name(self, rows: Rows32, texts: Text, firsts: Ints) -> None:
+        """Name those of the rows that have earned it. `texts[firsts]` are their names."""
+        due = np.flatnonzero(self.names.numbers[rows] == 0)
+        due = due[self._scores(rows[due]) > self._floors[self.groups[rows[due]]]]
+        if len(due):
+            self.names.give(rows[due], texts[firsts[due]])
+            if self.names.stored > self._prune_at:
+                self._prune_names()
 
     def _prune_names(self) -> None:
         """Keep each group's busiest names, and note the count that a new one must now beat."""
         named = np.flatnonzero(self.names.numbers)
-        crowded = np.bincount(self.groups[named], minlength=len(self._floors)) >= self._kept
+        kept, safe = self._naming()
+        crowded = np.bincount(self.groups[named], minlength=len(kept)) >= kept
         rivals = named[crowded[self.groups[named]]]
-        labels = np.arange(len(crowded), dtype=np.int32)
-        columns, limits = self._ranked(rivals), crowded * self._kept
-        best = busiest(columns, self.group_index.keys, labels, limits)
-        self.names.numbers[np.delete(rivals, best)] = 0
+        labels, limits = np.arange(len(kept), dtype=np.int32), crowded * kept
+        scores = self._scores(rivals)
+        best = busiest(self._ranked(rivals, scores), self.group_index.keys, labels, limits)
+        dropped = scores <= safe[self.groups[rivals]]
+        dropped[best] = False
+        self.names.numbers[rivals[dropped]] = 0
         self._floors[:] = 0
-        self._floors[crowded] = self.counts[rivals[best[:: self._kept]]]  # the top of each heap
+        self._floors[crowded] = scores[best[(np.cumsum(limits) - limits)[crowded]]]  # a heap's top
         self.names.compact(named := named[self.names.numbers[named] > 0])
         self._prune_at = self.names.stored + max(len(named), self._kept)
 

@@ -12,8 +12,10 @@ from crowdgauge.store.histogram import MAX_GROUPS
 from crowdgauge.store.key_index import positions
 from crowdgauge.store.ring import NEVER, Ring
 from crowdgauge.store.snapshot import OTHER, WHOLE, Groups, GroupSizes, key_array
+from estimators.profile import Floats
 
 NO_GROUP = "(none)"  # an empty label would be the whole stream's series
+NO_GROUP_NAME = Text.of([NO_GROUP.encode()])
 _FIXED_ROWS = 2  # the whole stream, and the groups for which there was no room
 
 
@@ -25,8 +27,9 @@ def group_key(name: str) -> int:
 class GroupTable(SlidingCounts):
     """A group keeps its row when its last event expires, until `forget` is called."""
 
-    def __init__(self, ring: Ring) -> None:
-        super().__init__(ring, None, MAX_GROUPS)
+    def __init__(self, ring: Ring, weighted: bool) -> None:
+        super().__init__(ring, None, MAX_GROUPS, weighted)
+        self._none_spelled, self._none = key_array(key_of(NO_GROUP), group_key(NO_GROUP))
         self._partial_until: Ints = np.zeros(0, np.int64)  # the pane, less NEVER
         self._admit(key_array(WHOLE, OTHER))
 
@@ -51,14 +54,15 @@ class GroupTable(SlidingCounts):
 
     def sizes(self) -> tuple[Keys, Ints]:
         """Return the key and the events of each group that has any."""
-        rows = _FIXED_ROWS + np.flatnonzero(self.counts[_FIXED_ROWS:])
+        rows = self._live
         return self.index.keys[rows], self.counts[rows].astype(np.int64)
 
     def sizes_with(self, users: Ints) -> GroupSizes:
         """Describe each group that has events, given the users in every row."""
-        rows = _FIXED_ROWS + np.flatnonzero(self.counts[_FIXED_ROWS:])
+        rows = self._live
+        weights = self.panes.weights_by_row(self.index.rows_used)[rows] if self.weighted else None
         return GroupSizes(
-            self.index.keys[rows], self.names.of(rows), self.events[rows], users[rows]
+            self.index.keys[rows], self.names.of(rows), self.events[rows], users[rows], weights
         )
 
     def describe(
@@ -80,19 +84,28 @@ class GroupTable(SlidingCounts):
         labels[rows] = each.inverse
         lacking = own & (self._partial_until[: len(keys)] + NEVER >= oldest)
         partial = np.bincount(each.inverse, lacking[rows]) > 0
-        names, by_part = self.names.of(rows[each.firsts]), self.by_part(labels + 1, len(each.keys))
-        groups = replace(Groups.of(each.keys), name=names, by_part=by_part, partial=partial)
+        by_part, weights = self.sums(labels + 1, len(each.keys))
+        groups = replace(
+            Groups.of(each.keys),
+            name=self.names.of(rows[each.firsts]),
+            by_part=by_part,
+            partial=partial,
+            weight_by_part=weights,
+        )
         return groups, labels, own
 
-    def add_to_whole(self, events_by_place: Ints) -> None:
-        places = np.flatnonzero(events_by_place)
-        self._put_in(np.zeros(len(places), np.int32), places, events_by_place[places])
+    def add_to_whole(self, events_by_place: Ints, places: Ints, weights: Floats | None) -> None:
+        held = np.flatnonzero(events_by_place)
+        sums = None if weights is None else np.asarray(np.bincount(places, weights)[held], float)
+        self._put_in(np.zeros(len(held), np.int32), held, events_by_place[held], sums)
 
-    def add_events(self, groups: Rows32, places: Ints, cells: Ints, names: Text) -> None:
+    def add_events(
+        self, names: Text, groups: Rows32, places: Ints, cells: Ints, weights: Floats | None
+    ) -> None:
         """Count events in the groups that `rows_of` gave them."""
         each = distinct(paired(WHOLE, cells))
         rows = groups[each.firsts]
-        self._put_in(rows, places[each.firsts], each.counts)
+        self._put_in(rows, places[each.firsts], each.counts, each.sums(weights))
         new = np.flatnonzero((self.names.numbers[rows] == 0) & (rows >= _FIXED_ROWS))
         self.names.give(rows[new], names[each.firsts[new]])
 
@@ -102,7 +115,7 @@ class GroupTable(SlidingCounts):
     def rows_of(self, values: Text, room: int, newest: int) -> Rows32:
         """Return each event's group. Past `room` groups, new ones are counted as OTHER."""
         keys = values.keys()
-        keys = np.where(keys == key_of(NO_GROUP), np.uint64(group_key(NO_GROUP)), keys)
+        keys = np.where(keys == self._none_spelled, self._none, keys)
         rows = self.index.find(keys)
         if len(unknown := np.flatnonzero(rows < 0)):
             new = distinct(keys[unknown])
@@ -128,6 +141,10 @@ class GroupTable(SlidingCounts):
         self.mark_partial(admitted, state["partial"])
         self.restore(state, rows)
         return rows
+
+    @property
+    def _live(self) -> Ints:
+        return _FIXED_ROWS + np.flatnonzero(self.counts[_FIXED_ROWS:])
 
     def _admit(self, keys: Keys) -> Rows32:
         rows = self.index.add(keys)

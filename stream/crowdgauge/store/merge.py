@@ -10,29 +10,36 @@ from msgspec.structs import replace
 from crowdgauge.decode.distinct import distinct
 from crowdgauge.decode.text import Ints, Keys
 from crowdgauge.store import sampling
-from crowdgauge.store.columns import Flags
+from crowdgauge.store.columns import Flags, paired
+from crowdgauge.store.detail import Detail
 from crowdgauge.store.key_index import positions
-from crowdgauge.store.ranking import busiest
+from crowdgauge.store.ranking import TRACE, busiest
 from crowdgauge.store.ring import PARTS
 from crowdgauge.store.snapshot import (
     OTHER,
     WHOLE,
     Bins,
+    Costs,
     GroupRows,
     Groups,
     GroupSizes,
     KeyedRows,
     SymbolLog,
+    SymbolNames,
     TopSymbols,
     TopUsers,
+    Transitions,
+    UserPanes,
     UserSample,
+    UserSteps,
+    WatchedUsers,
     WindowSnapshot,
     key_array,
 )
-from crowdgauge.store.window import Detail
+from crowdgauge.store.transitions import HARMLESS_DOUBT
 
 R = TypeVar("R", bound=GroupRows)
-N = TypeVar("N", TopUsers, TopSymbols)
+N = TypeVar("N", TopUsers, TopSymbols, WatchedUsers)
 
 
 def merge(parts: Sequence[WindowSnapshot], detail: Detail, listed: int) -> WindowSnapshot:
@@ -55,11 +62,12 @@ def merge(parts: Sequence[WindowSnapshot], detail: Detail, listed: int) -> Windo
         return _regrouped(rows, detail, with_other and detail.with_other)
 
     groups = joined(Groups.of(key_array(WHOLE)), lambda part: part.groups)
-    sums = dict.fromkeys(("by_part", "partial", "sampled", "undercount", "unlisted"), np.add)
+    summed = "by_part", "partial", "sampled", "undercount", "unlisted"
+    sums = dict.fromkeys((*summed, "weight_by_part", "underweight"), np.add)
     numbered = {id(part): np.int32(number << 16) for number, part in enumerate(current)}
     symbols = _named_first(joined(TopSymbols(), lambda part: part.symbols))
     sizes = GroupSizes.joined([GroupSizes(), *(part.sizes for part in current)])
-    sizes = sizes.reduced(sizes.group, events=np.add, users=np.add)
+    sizes = sizes.reduced(sizes.group, events=np.add, users=np.add, weight=np.add)
     groups = groups.reduced(groups.group, level=np.maximum, **sums)
     # A part that had no room to tell a group apart has its events under OTHER.
     untold = np.append(sizes.events, 0)[positions(groups.group, sizes.group)] > groups.by_part.sum(
@@ -80,6 +88,7 @@ def merge(parts: Sequence[WindowSnapshot], detail: Detail, listed: int) -> Windo
         profile=joined(Bins(), lambda part: part.profile).summed(),
         attendance=joined(Bins(), lambda part: part.attendance).summed(),
         slots=joined(Bins(), lambda part: part.slots).summed(),
+        costs=joined(Costs(), lambda part: part.costs).summed(),
         users=joined(UserSample(), lambda part: part.users),
         top=_named_first(joined(TopUsers(), lambda part: part.top)),
         symbols=symbols.reduced(symbols.pairs, count=np.add, incumbent=np.add),
@@ -89,8 +98,54 @@ def merge(parts: Sequence[WindowSnapshot], detail: Detail, listed: int) -> Windo
             with_other=False,
         ),
         patterns=tuple(compress(patterns, told)),
+        transitions=joined(Transitions(), lambda part: part.transitions, with_other=False).summed(),
     )
+    merged = _with_watched(merged, current)
+    if any(part.unordered for part in current) or _order_is_lost(merged, current):
+        merged = replace(merged, unordered=True, transitions=Transitions())
     return _with_other_shortened(_with_users_added_up(merged, listed), listed)
+
+
+def _with_watched(window: WindowSnapshot, parts: Sequence[WindowSnapshot]) -> WindowSnapshot:
+    """Add up each watched user's rows, from the parts that watch them."""
+    parts = [part for part in parts if len(part.watched)]
+    if len(parts) < 2:
+        tables = "watched", "user_panes", "user_steps", "step_names"
+        return replace(window, **{name: getattr(p, name) for p in parts for name in tables})
+    rows = WatchedUsers.joined([part.watched for part in parts])
+    named, rows = _named_first(rows), rows[np.argsort(-rows.last, kind="stable")]
+    rows = rows.reduced(rows.pairs, count=np.add, cost=np.add, first=np.minimum)
+    named = named.reduced(named.key)
+    panes = UserPanes.joined([part.user_panes for part in parts])
+    names = SymbolNames.joined([part.step_names for part in parts])
+    return replace(
+        window,
+        watched=replace(rows, name=named.name[positions(rows.key, named.key)]),
+        user_panes=panes.reduced(paired(panes.pairs, panes.pane), count=np.add, cost=np.add),
+        user_steps=UserSteps.joined([part.user_steps for part in parts]).shortened(),
+        step_names=names.reduced(names.key),
+    )
+
+
+def _order_is_lost(window: WindowSnapshot, parts: Sequence[WindowSnapshot]) -> bool:
+    """Tell whether too many pairs of symbols are missed or wrong because users span the parts.
+
+    Each further part that a user is in misses a pair, and the sample shows how often that is. A
+    user who is in two parts at the same time has wrong pairs, and the watched users show that.
+    """
+    if len(parts) < 2 or "symbol" not in window.roles:
+        return False
+    sample = window.users[window.users.group == WHOLE]
+    sample = sample[sampling.in_sample(sample.key, window.groups.level[0])]
+    users = len(distinct(sample.key).keys)
+    if len(sample) - users > HARMLESS_DOUBT * (sample.count.sum() - users):
+        return True
+    stays = WatchedUsers.joined([part.watched for part in parts])
+    stays = stays[stays.group == WHOLE]
+    stays = stays[np.lexsort((stays.first, stays.key))]
+    overlap = (stays.key[1:] == stays.key[:-1]) & (stays.first[1:] <= stays.last[:-1])
+    wrong = np.minimum(stays.count[1:], stays.count[:-1])[overlap].sum()
+    return bool(wrong > HARMLESS_DOUBT * window.events)
 
 
 def _is_told(groups: Keys, detail: Detail) -> Flags:
@@ -130,8 +185,11 @@ def _with_users_added_up(window: WindowSnapshot, listed: int) -> WindowSnapshot:
 def from_users(window: WindowSnapshot, which: Flags, listed: int) -> WindowSnapshot:
     """Work out these groups from their samples and busiest users, each user's rows added up."""
     groups = window.groups
-    users = window.users.reduced(window.users.pairs, count=np.add, marks=np.bitwise_or)
-    top = window.top.reduced(window.top.pairs, count=np.add, by_part=np.add)
+    users = window.users.reduced(
+        window.users.pairs, count=np.add, marks=np.bitwise_or, weight=np.add
+    )
+    sums = dict.fromkeys(("count", "by_part", "weight", "weight_by_part"), np.add)
+    top = window.top.reduced(window.top.pairs, **sums)
     exact = which & (groups.level == 0) & ~groups.sampled
     estimated, others = which & ~exact, groups.group[~which]
     everyone, busy = users.of_groups(groups.group[exact]), top.of_groups(groups.group[estimated])
@@ -144,9 +202,25 @@ def from_users(window: WindowSnapshot, which: Flags, listed: int) -> WindowSnaps
         profile=Bins.joined([window.profile.of_groups(others), *profiles]),
         attendance=Bins.joined([window.attendance.of_groups(others), attendance]),
         slots=window.slots.of_groups(others),
+        costs=Costs.joined(
+            [window.costs.of_groups(others), *_costs_of(users, busy, groups[which])]
+        ),
         users=users,
         top=TopUsers.joined([top.of_groups(groups.group[~exact]), _top_of(everyone, top, listed)]),
     )
+
+
+def _costs_of(users: UserSample, busy: TopUsers, groups: Groups) -> list[Costs]:
+    """Bin the `busy` users as they are, and let the others in the sample stand for the rest."""
+    if users.weight is None:
+        return []
+    users = users.of_groups(groups.group)
+    scale = 1 << groups.level[positions(users.group, groups.group)]
+    scale[positions(users.pairs, busy.pairs) >= 0] = 1
+    busy = busy[positions(busy.pairs, users.pairs) < 0]
+    columns = (users.group, busy.group), (users.cost, busy.cost), (users.count, busy.count)
+    scale = np.append(scale, np.ones(len(busy), np.int64))
+    return [Costs.counting(*map(np.concatenate, columns), scale)]  # type: ignore[call-arg, arg-type]
 
 
 def _with_other_shortened(window: WindowSnapshot, listed: int) -> WindowSnapshot:
@@ -155,8 +229,8 @@ def _with_other_shortened(window: WindowSnapshot, listed: int) -> WindowSnapshot
     rows = np.flatnonzero(top.group == OTHER)
     if len(rows) <= listed:
         return window
-    cut = rows[np.lexsort((top.key[rows], top.name.lengths[rows] == 0, -top.count[rows]))[listed:]]
-    unlisted = groups.unlisted + top.count[cut[0]] * (groups.group == OTHER)
+    cut = rows[np.lexsort((top.key[rows], top.name.lengths[rows] == 0, -top.cost[rows]))[listed:]]
+    unlisted = groups.unlisted + top.count[cut].max() * (groups.group == OTHER)
     kept = TopUsers.joined([top[np.delete(np.arange(len(top)), cut)]])
     return replace(window, top=kept, groups=replace(groups, unlisted=unlisted))
 
@@ -167,9 +241,10 @@ def _have_repeats(rows: KeyedRows, groups: Keys) -> Flags:
 
 
 def _top_of(users: UserSample, known: TopUsers, listed: int) -> TopUsers:
-    """Rank users by exact counts. Events that no part listed are spread over the parts attended."""
+    """Rank users by exact costs. What no part listed is spread over the parts attended."""
     each, at = distinct(users.group), positions(users.pairs, known.pairs)
-    columns = users.count, (at + 1).clip(max=1), users.pairs, each.inverse
+    scores = users.count if users.weight is None else np.maximum(users.weight, TRACE)
+    columns = scores, (at + 1).clip(max=1), users.pairs, each.inverse
     labels = np.arange(len(each.keys), dtype=np.int32)
     rows = busiest(columns, each.keys, labels, each.counts.clip(max=listed))
     known = TopUsers.joined([known, TopUsers.of(key_array(WHOLE))])  # The last row is for unknown.
@@ -179,4 +254,10 @@ def _top_of(users: UserSample, known: TopUsers, listed: int) -> TopUsers:
     rank = np.argsort(np.argsort(np.where(attended, top.by_part, 2**62), kind="stable"))
     even, rest = np.divmod(users.count - top.count, attended.sum(axis=1))
     by_part = top.by_part + attended * (even[:, None] + (rank < rest[:, None]))
-    return TopUsers(users.group, users.key, users.count, names, by_part)
+    ranked = TopUsers(users.group, users.key, users.count, names, by_part)
+    if users.weight is None:
+        return ranked
+    unlisted = np.where((users.count > top.count)[:, None], by_part - top.by_part, 0)
+    each_event = (users.weight - top.cost).clip(0) / unlisted.sum(axis=1).clip(1)
+    weights = top.cost_by_part + unlisted * each_event[:, None]
+    return replace(ranked, weight=users.weight, weight_by_part=weights)

@@ -10,6 +10,7 @@ from crowdgauge.decode.text import Ints, Keys, mix
 from crowdgauge.store.columns import Flags, Rows32
 from crowdgauge.store.key_index import MOST_LOAD
 from estimators.compiled import loop
+from estimators.profile import Floats
 
 # An entry is one word: the row + 1 in the top 28 bits, and its count in the rest.
 _COUNT_BITS = np.uint64(36)
@@ -17,6 +18,7 @@ _COUNT_MASK = np.uint64(2**36 - 1)
 MAX_ROWS = 2**28 - 1
 _SPARE = 2**19  # words that a small array may have beyond its need, so that it is seldom made anew
 _GROWTH = 1.5  # more would copy a growing pane less often, and waste more memory
+_NO_WEIGHTS = np.zeros(0)
 
 
 class Panes:
@@ -24,19 +26,23 @@ class Panes:
 
     A table that outgrows its stretch moves to the end of the array. When the array is full, it is
     made anew, and the panes that have had no event since the last time lose their empty slots.
+    If it is `weighted`, a second array has the weight of each entry. Otherwise that one is empty.
     """
 
-    def __init__(self, panes: int) -> None:
+    def __init__(self, panes: int, weighted: bool = False) -> None:
         self._words: Keys = np.zeros(0, np.uint64)
+        self._weights, self._weighted = _NO_WEIGHTS, weighted
         self._used = 0
         self._starts, self._slots, self.sizes = np.zeros((3, panes), np.int64)
         self._active = np.zeros(panes, np.bool_)
 
     @property
     def nbytes(self) -> int:
-        return self._words[: self._used].nbytes  # The rest has never been touched.
+        return self._words[: self._used].nbytes * (
+            1 + self._weighted
+        )  # The rest has never been touched.
 
-    def add(self, rows: Rows32, places: Ints, counts: Ints) -> Flags:
+    def add(self, rows: Rows32, places: Ints, counts: Ints, weights: Floats | None) -> Flags:
         """Count distinct pairs of row and place, and return which rows are new to their pane."""
         coming = np.bincount(places, minlength=len(self.sizes))
         self._active |= coming > 0
@@ -44,29 +50,53 @@ class Panes:
         if full.any():
             self._grow(full, ((self.sizes + coming) * _GROWTH / MOST_LOAD).astype(np.int64) + 2)
         new = np.empty(len(rows), np.bool_)
-        _add(self._words, self._starts, self._slots, self.sizes, SPREAD, rows, places, counts, new)
+        added = rows, places, counts, _NO_WEIGHTS if weights is None else weights
+        _add(*self._arrays, self.sizes, SPREAD, *added, new)
         return new
 
-    def words(self, places: Ints) -> Keys:
-        """Return a copy of these panes' entries, one pane after another."""
+    def words(self, places: Ints) -> tuple[Keys, Floats | None]:
+        """Return a copy of these panes' entries and of their weights, one pane after another."""
         words = np.empty(self.sizes[places].sum(), np.uint64)
+        weights = np.empty(len(words) * self._weighted)
         offsets = np.zeros_like(self._starts)
         offsets[places] = np.cumsum(self.sizes[places]) - self.sizes[places]
-        _move(self._words, self._starts, self._slots, words, offsets, self.sizes, places, SPREAD)
-        return words
+        _move(*self._arrays, words, weights, offsets, self.sizes, places, SPREAD)
+        return words, weights if self._weighted else None
+
+    def picked(self, targets: Rows32, most: int) -> tuple[Rows32, Ints, Ints, Floats | None]:
+        """Return the row, place, count and weight of the `most` or fewer entries with a target."""
+        slots, places = np.empty((2, most), np.int64)
+        found = _pick(self._words, self._starts, self._slots, targets, slots, places)
+        rows, counts = entries(self._words[slots[:found]])
+        weights = self._weights[slots[:found]] if self._weighted else None
+        return rows, places[:found], counts, weights
+
+    def weights_by_row(self, rows: int) -> Floats:
+        """Add up each row's weights afresh. Nothing is ever subtracted, so no error builds up."""
+        totals = np.zeros(rows)
+        _total(*self._arrays, totals)
+        return totals
 
     def clear(self, places: Ints) -> None:
         self._slots[places] = self.sizes[places] = 0
         if self.sizes.sum() * 8 < self._used:
             self._repack(self.sizes.copy(), np.zeros_like(self._active))
 
-    def sums(self, targets: Rows32, columns: Ints, into: Ints) -> None:
-        """Add each entry to `into[targets[row] - 1, columns[place]]`, unless its target is 0."""
-        _sum(self._words, self._starts, self._slots, targets, columns, into)
+    def sums(
+        self, targets: Rows32, columns: Ints, shape: tuple[int, int]
+    ) -> tuple[Ints, Floats | None]:
+        """Add up counts and weights at `[targets[row] - 1, columns[place]]`, but for target 0."""
+        counts, weights = np.zeros(shape, np.int64), np.zeros(shape if self._weighted else (0, 0))
+        _sum(*self._arrays, targets, columns, counts, weights)
+        return counts, weights if self._weighted else None
 
     def marks(self, places: Ints, bits: Ints, into: NDArray[Any]) -> None:
         """Set `bits[place]` in `into[row]` for each entry of these panes."""
         _mark(self._words, self._starts, self._slots, places, bits, into)
+
+    @property
+    def _arrays(self) -> tuple[Keys, Floats, Ints, Ints]:
+        return self._words, self._weights, self._starts, self._slots
 
     def _grow(self, full: Flags, wanted: Ints) -> None:
         if self._used + wanted[full].sum() > len(self._words):
@@ -75,7 +105,7 @@ class Panes:
         starts, slots = self._starts.copy(), np.where(full, wanted, self._slots)
         starts[full] = self._used + np.cumsum(wanted[full]) - wanted[full]
         places = np.flatnonzero(full)
-        _move(self._words, self._starts, self._slots, self._words, starts, slots, places, SPREAD)
+        _move(*self._arrays, self._words, self._weights, starts, slots, places, SPREAD)
         self._starts, self._slots, self._used = starts, slots, self._used + wanted[full].sum()
 
     def _repack(self, wanted: Ints, open_: Flags) -> None:
@@ -83,8 +113,9 @@ class Panes:
         starts, self._used = np.cumsum(slots) - slots, slots.sum()
         spare = max(self._used // 4, min(2 * self._used, _SPARE))
         words, places = np.zeros(self._used + spare, np.uint64), np.flatnonzero(slots)
-        _move(self._words, self._starts, self._slots, words, starts, slots, places, SPREAD)
-        self._words, self._starts, self._slots = words, starts, slots
+        weights = np.zeros(len(words) * self._weighted)
+        _move(*self._arrays, words, weights, starts, slots, places, SPREAD)
+        self._words, self._weights, self._starts, self._slots = words, weights, starts, slots
         self._active = np.zeros_like(open_)
 
 
@@ -106,6 +137,7 @@ def _slot_of(words: Keys, start: int, slots: int, spread: np.uint64, tag: np.uin
 @loop
 def _add(
     words: Keys,
+    weights: Floats,
     starts: Ints,
     slots: Ints,
     sizes: Ints,
@@ -113,6 +145,7 @@ def _add(
     rows: Rows32,
     places: Ints,
     counts: Ints,
+    added: Floats,
     new: Flags,
 ) -> None:
     for i in range(len(rows)):
@@ -121,14 +154,18 @@ def _add(
         new[i] = words[slot] == 0
         sizes[place] += new[i]
         words[slot] = (words[slot] | tag << _COUNT_BITS) + np.uint64(counts[i])
+        if len(added):
+            weights[slot] += added[i]
 
 
 @loop
 def _move(
     old: Keys,
+    old_weights: Floats,
     old_starts: Ints,
     old_slots: Ints,
     new: Keys,
+    weights: Floats,
     starts: Ints,
     slots: Ints,
     places: Ints,
@@ -137,23 +174,61 @@ def _move(
     """Copy panes to new stretches: as they are, hashed into more slots, or packed into fewer."""
     for place in places:
         to, change = starts[place], slots[place] - old_slots[place]
-        for word in old[old_starts[place] : old_starts[place] + old_slots[place]]:
+        for i in range(old_starts[place], old_starts[place] + old_slots[place]):
+            word = old[np.uint64(i)]
             if change > 0 and word:
-                new[_slot_of(new, to, slots[place], spread, word >> _COUNT_BITS)] = word
+                slot = _slot_of(new, to, slots[place], spread, word >> _COUNT_BITS)
             elif change == 0 or word:
-                new[to] = word
-                to += 1
+                slot, to = to, to + 1
+            else:
+                continue
+            new[slot] = word
+            if len(weights):
+                weights[slot] = old_weights[i]
 
 
 @loop
 def _sum(
-    words: Keys, starts: Ints, slots: Ints, targets: Rows32, columns: Ints, into: Ints
+    words: Keys,
+    weights: Floats,
+    starts: Ints,
+    slots: Ints,
+    targets: Rows32,
+    columns: Ints,
+    counts: Ints,
+    weighed: Floats,
 ) -> None:
     for place in range(len(starts)):
-        for word in words[starts[place] : starts[place] + slots[place]]:
+        for i in range(starts[place], starts[place] + slots[place]):
+            word = words[np.uint64(i)]
             target = targets[(word >> _COUNT_BITS) - np.uint64(1)] if word else 0
             if target:
-                into[target - 1, columns[place]] += np.int64(word & _COUNT_MASK)
+                counts[target - 1, columns[place]] += np.int64(word & _COUNT_MASK)
+                if len(weights):
+                    weighed[target - 1, columns[place]] += weights[i]
+
+
+@loop
+def _pick(
+    words: Keys, starts: Ints, slots: Ints, targets: Rows32, picked: Ints, places: Ints
+) -> int:
+    found = 0
+    for place in range(len(starts)):
+        for i in range(starts[place], starts[place] + slots[place]):
+            word = words[np.uint64(i)]
+            if word and targets[(word >> _COUNT_BITS) - np.uint64(1)]:
+                picked[found], places[found] = i, place
+                found += 1
+    return found
+
+
+@loop
+def _total(words: Keys, weights: Floats, starts: Ints, slots: Ints, totals: Floats) -> None:
+    for place in range(len(starts)):
+        for i in range(starts[place], starts[place] + slots[place]):
+            word = words[np.uint64(i)]
+            if word:
+                totals[(word >> _COUNT_BITS) - np.uint64(1)] += weights[np.uint64(i)]
 
 
 @loop

@@ -11,6 +11,7 @@ from estimators.compiled import loop
 
 # A newcomer must be this much larger than the one whose place it takes, so that series do not flap.
 ADVANTAGE = 1.25
+TRACE = 1e-30  # the score of a user whose events all weigh nothing, since 0 marks a free row
 
 
 def scores_of(sizes: Ints, incumbent: Flags) -> NDArray[np.float64]:

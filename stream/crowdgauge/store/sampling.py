@@ -3,10 +3,13 @@
 Two sets survive a shedding. Users whose key is under a threshold are a fair sample with exact
 counts, and stand for the crowd. The busiest users stay whatever their key, as in lossy counting
 (Manku and Motwani, 2002), so each shedding can shorten a count by at most the largest one dropped.
+With a weight the costliest stay too, and the same holds of their weights.
 """
 
+from typing import Any
+
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from crowdgauge.decode.text import Ints, Keys
 from crowdgauge.store.columns import Flags
@@ -31,10 +34,10 @@ def level_for(users: ArrayLike, room: ArrayLike) -> Ints:
     return np.asarray(np.ceil(np.log2(ratio)).clip(0, 63), np.int64)
 
 
-def busy_above(counts: Ints) -> int:
-    """Return a count that at most `BUSY_SHARE` of these exceed."""
+def busy_above(counts: NDArray[Any]) -> float:
+    """Return a count, or a weight, that at most `BUSY_SHARE` of these exceed."""
     rank = len(counts) - 1 - int(len(counts) * BUSY_SHARE)
-    return int(np.partition(counts, rank)[rank]) if len(counts) else 0
+    return float(np.partition(counts, rank)[rank]) if len(counts) else 0
 
 
 def whole_profile(sample: Profile, held: Profile, level: int, undercount: int) -> Profile:

@@ -1,15 +1,15 @@
 """A stream's windows at one moment, as columns. Snapshots of its partitions can be merged.
 
 Replicas post them to each other, so the names of the fields are a promise to users. Users, symbols
-and groups are given by their keys, and parts are in the ring's order. Columns of weights are None unless a
-weight is configured. A cost is the weight if there is one, and otherwise the count of events.
+and groups are given by their keys, and parts are in the ring's order. Columns of weights are None
+unless a weight is configured. A cost is the weight if there is one, and otherwise the events.
 """
 
 from typing import Any, Self
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 from numpy.typing import NDArray
 
 from crowdgauge.decode.distinct import distinct
@@ -25,6 +25,7 @@ WHOLE = np.uint64(0)  # the key of the group that every event is in
 OTHER = np.uint64(1)  # the key of the groups, or symbols, that are taken together
 BINS_PER_OCTAVE = 32  # of `Costs`, so that the costs in a bin differ by 2.2% at most
 NO_COST = -(2**20)  # the bin of the users whose events all weigh nothing
+MOST_STEPS = 24  # of one user in `UserSteps`
 
 _KEYS, _INTS, _FLAGS = np.zeros(0, np.uint64), np.zeros(0, np.int64), np.zeros(0, np.bool_)
 _FLOATS = np.zeros(0)
@@ -37,6 +38,11 @@ def key_array(*keys: int | np.uint64) -> Keys:
 
 def _cost(weights: Floats | None, counts: Ints) -> Floats:
     return counts.astype(np.float64) if weights is None else weights
+
+
+def _triples(owners: Keys, previous: Keys, symbols: Keys) -> Keys:
+    """Return one key for each step. The doubling tells an owner from a symbol with the same key."""
+    return paired(paired(symbols, 2 * previous + 2), 4 * owners + 1)
 
 
 class GroupRows(Table, frozen=True):
@@ -120,22 +126,30 @@ class Costs(GroupRows, frozen=True):
     Where the group is sampled, these are already scaled up to estimates for all of its users.
     """
 
-    bin: Ints = _INTS  # floor(BINS_PER_OCTAVE * log2(weight)), or NO_COST
+    bin: Ints = _INTS
     users: Ints = _INTS
     cost: Floats = _FLOATS  # of those users together
+    events: Ints = _INTS  # likewise
 
     @staticmethod
-    def counting(groups: Keys, weights: Floats, users: Ints) -> "Costs":
-        """Bin users, each of whom stands for so many `users`."""
+    def bins_of(weights: Floats) -> Ints:
         with np.errstate(divide="ignore"):
-            bins = np.floor(BINS_PER_OCTAVE * np.log2(weights)).clip(NO_COST).astype(np.int64)
-        return Costs(groups, bins, users, weights * users).summed()
+            bins = np.floor(BINS_PER_OCTAVE * np.log2(weights)).clip(NO_COST)
+        return np.asarray(bins, np.int64)
+
+    @staticmethod
+    def counting(groups: Keys, weights: Floats, events: Ints, users: Ints) -> "Costs":
+        """Bin users, each of whom stands for so many `users`."""
+        bins = Costs.bins_of(weights)
+        return Costs(groups, bins, users, weights * users, events * users).summed()
 
     def summed(self) -> "Costs":
         each = distinct(paired(self.group, self.bin))
-        users, cost = (np.bincount(each.inverse, column) for column in (self.users, self.cost))
-        groups, bins = self.group[each.firsts], self.bin[each.firsts]
-        return Costs(groups, bins, users.astype(np.int64), cost.astype(np.float64))
+        sums = (
+            np.bincount(each.inverse, column).astype(column.dtype)
+            for column in (self.users, self.cost, self.events)
+        )
+        return Costs(self.group[each.firsts], self.bin[each.firsts], *sums)  # type: ignore[arg-type]
 
 
 class KeyedRows(GroupRows, frozen=True):
@@ -185,8 +199,9 @@ class TopSymbols(KeyedRows, frozen=True):
 class WatchedUsers(KeyedRows, frozen=True):
     """The users whom detection looks at, and those who were asked for.
 
-    They are the whole stream's costliest, and anyone in any group who may be near a limit. A group
-    that has a limit of its own also has a row for each of the whole stream's who acted in it.
+    They are the whole stream's costliest and busiest, and anyone in any group who may be near a
+    limit. Each has a row for the whole stream, one for each group in which they are near a limit,
+    and one for each group with a limit of its own in which they acted. No group is pooled as OTHER.
     """
 
     name: Text = _TEXT  # empty if only the key is known
@@ -208,17 +223,40 @@ class Transitions(KeyedRows, frozen=True):
 
     previous: Keys = _KEYS
 
+    def summed(self) -> Self:
+        return self.reduced(_triples(self.group, self.previous, self.key), count=np.add)
+
 
 class UserSteps(Table, frozen=True):
     """The transitions of single users, counted since each became one of the busiest.
 
-    `previous` is OTHER for an event that follows nothing that is known.
+    `previous` is OTHER for an event that follows nothing that is known, and for the steps past a
+    user's commonest. So each user's rows add up to their events, for each symbol that is given.
     """
 
     user: Keys = _KEYS
     previous: Keys = _KEYS
     symbol: Keys = _KEYS
     by_age: Ints = _BY_PART  # events in each twelfth of the window, the newest last
+
+    def shortened(self) -> "UserSteps":
+        """Add up equal rows, and keep each user's `MOST_STEPS` commonest steps and symbols."""
+        steps = self._summed()
+        for column in ("previous", "symbol"):
+            rows = np.flatnonzero((steps.previous == OTHER) == (column == "symbol"))
+            users = distinct(steps.user[rows])
+            if users.counts.max(initial=0) > MOST_STEPS:
+                ties = _triples(steps.user, steps.previous, steps.symbol)[rows]
+                order = np.lexsort((ties, -steps.by_age.sum(axis=1)[rows], users.inverse))
+                starts = np.cumsum(users.counts) - users.counts
+                rank = np.arange(len(rows)) - starts[users.inverse[order]]
+                keys = getattr(steps, column).copy()
+                keys[rows[order[rank >= MOST_STEPS]]] = OTHER
+                steps = replace(steps, **{column: keys})._summed()
+        return steps
+
+    def _summed(self) -> "UserSteps":
+        return self.reduced(_triples(self.user, self.previous, self.symbol), by_age=np.add)
 
 
 class SymbolNames(Table, frozen=True):
@@ -267,7 +305,8 @@ class WindowSnapshot(Struct, frozen=True, kw_only=True, omit_defaults=True):
     user_steps: UserSteps = UserSteps()
     step_names: SymbolNames = SymbolNames()  # of the symbols in `user_steps`
     transitions: Transitions = Transitions()
-    unordered: bool = False  # users span partitions, so the order of their events is not known
+    # The order of users' events is not known, as when they span partitions. It has no transitions.
+    unordered: bool = False
 
     @property
     def events(self) -> int:

@@ -40,6 +40,11 @@ class SymbolTable(SlidingCounts):
         self.keep_only(keep)
         return np.compress(held[unprotected] > 0, unprotected)
 
+    def shown(self) -> TopSymbols:
+        """Return the symbols that each group's snapshot would give."""
+        labels = np.arange(self.group_index.rows_used, dtype=np.int32)
+        return self.top(self.group_index.keys[labels], labels, np.ones(len(labels), np.bool_))
+
     def top(self, keys: Keys, labels: Rows32, own: Flags) -> TopSymbols:
         """Return each label's commonest symbols. A label is a row of the snapshot's group `keys`.
 

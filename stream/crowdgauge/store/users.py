@@ -1,20 +1,43 @@
 """A window's users in every group: their counts, and the profile and presence that follow."""
 
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
 import numpy as np
 from msgspec.structs import asdict, replace
+from numpy.typing import NDArray
 
-from crowdgauge.decode.text import Ints, Keys
+from crowdgauge.decode.text import Ints, Keys, Rows, Text
 from crowdgauge.state.format import State
 from crowdgauge.store import sampling
 from crowdgauge.store.columns import Flags, Rows32, grown, paired
 from crowdgauge.store.counts import SlidingCounts
+from crowdgauge.store.floors import WatchFloors
 from crowdgauge.store.histogram import Histogram
 from crowdgauge.store.key_index import KeyIndex, positions
+from crowdgauge.store.panes import entries
 from crowdgauge.store.presence import Presence
-from crowdgauge.store.ring import PARTS, Ring
-from crowdgauge.store.snapshot import Bins, GroupRows, TopUsers, UserSample, WindowSnapshot
+from crowdgauge.store.ranking import TRACE
+from crowdgauge.store.ring import NEVER, PARTS, Ring
+from crowdgauge.store.snapshot import (
+    OTHER,
+    Bins,
+    Costs,
+    GroupRows,
+    Groups,
+    TopUsers,
+    UserSample,
+    WindowSnapshot,
+)
+from crowdgauge.store.trails import Trails
+from estimators.profile import Floats
 
-_SAMPLED_AT_ONCE = 2**20  # rows; it bounds the temporary arrays
+Scores: TypeAlias = NDArray[Any]  # counts or weights, by row
+
+_SCANNED_AT_ONCE = 2**17  # rows; it bounds the temporary arrays
+# Users are named from a little lower than they are watched from, since a running weight is rough
+# and the watched rate changes between snapshots.
+_ROUGHNESS, _RATE_MAY_FALL = 1e-3, 0.5
 
 
 class Sheddings(GroupRows, frozen=True):
@@ -23,16 +46,38 @@ class Sheddings(GroupRows, frozen=True):
     pane: Ints = np.zeros(0, np.int64)
     level: Ints = np.zeros(0, np.int64)  # one user in 2^level was kept
     largest_dropped: Ints = np.zeros(0, np.int64)
+    costliest_dropped: Floats | None = None
 
 
 class UserTable(SlidingCounts):
-    def __init__(self, ring: Ring, group_index: KeyIndex, listed: int) -> None:
-        super().__init__(ring, group_index, listed)
+    """With weights, each row has a rough running sum, which only decides whom to name and follow.
+
+    Whatever is reported is added up afresh from the panes, and that also sets the rough sums right.
+    """
+
+    def __init__(
+        self,
+        ring: Ring,
+        group_index: KeyIndex,
+        listed: int,
+        floors: WatchFloors,
+        weighted: bool,
+        with_steps: bool,
+    ) -> None:
+        self.floors, self._with_steps = floors, with_steps
+        super().__init__(ring, group_index, listed, weighted)
         self._listed, self._sheddings = listed, Sheddings()
 
     @property
     def nbytes(self) -> int:
-        return super().nbytes + self._profile.nbytes + sum(each.nbytes for each in self._presences)
+        by_row = self.trails.rows.nbytes + self._rough.nbytes
+        presences = sum(each.nbytes for each in self._presences)
+        return super().nbytes + self._profile.nbytes + presences + by_row
+
+    @property
+    def costs(self) -> Scores:
+        """Each row's events, or its rough weight."""
+        return self._rough if self.weighted else self.counts
 
     def forget_sheddings(self, oldest: int) -> None:
         self._sheddings = self._sheddings[self._sheddings.pane >= oldest]
@@ -43,133 +88,261 @@ class UserTable(SlidingCounts):
         if not len(self._sheddings):
             groups, _, users = self._profile.bins()
             return np.bincount(groups, users, count).astype(np.int64)
-        rows, levels = np.flatnonzero(self.counts), self._shed_so_far(np.arange(count), count)[0]
-        sampled = rows[sampling.in_sample(self.keys(rows), levels[self.groups[rows]])]
-        return np.bincount(self.groups[sampled], minlength=count) << levels
+        rows, levels = np.flatnonzero(self.counts), self._levels()
+        return _scaled_up(self.keys(rows), self.groups[rows], levels)
+
+    def exact_costs(self) -> Scores:
+        """Return the cost of each row in use, which for weights is added up afresh."""
+        if not self.weighted:
+            return self.counts[: self.index.rows_used]
+        weights = self.panes.weights_by_row(self.index.rows_used)
+        self._rough[: len(weights)] = weights
+        return weights
+
+    def scores(self, costs: Scores) -> Scores:
+        """Return the `exact_costs`, with a trace for those whose events all weigh nothing."""
+        return (
+            np.maximum(costs, TRACE * (self.counts[: len(costs)] > 0)) if self.weighted else costs
+        )
+
+    def near_a_limit(self) -> Ints:
+        return np.flatnonzero(self.costs > self.floors.by_group()[self.groups])
+
+    def rows_in_groups(self, keys: Keys) -> tuple[Ints, Rows32]:
+        """Return these distinct users' rows in all real groups, and whose each is."""
+        index, rows, whose = KeyIndex(), [], []
+        index.add(keys)
+        for span in self._spans():
+            found = index.find(self.keys(span))
+            theirs = np.flatnonzero((found >= 0) & (self.groups[span] > int(OTHER)))
+            rows.append(span.start + theirs)
+            whose.append(found[theirs])
+        return np.concatenate(rows), np.concatenate(whose)
 
     def shed(self, newest: int) -> None:
         """Drop most users of the largest groups, which hold half of all rows or more."""
         rows = np.flatnonzero(self.counts)
-        groups, counts = self.groups[rows], self.counts[rows]
-        sizes = np.bincount(groups, minlength=self.group_index.rows_used)
+        groups, keys, levels = self.groups[rows], self.keys(rows), self._levels()
+        sizes = np.bincount(groups, minlength=len(levels))
         by_size = np.sort(sizes)
         large = sizes >= max(by_size[np.searchsorted(np.cumsum(by_size), len(rows) / 2)], 1)
-        keys, levels = self.keys(rows), self._shed_so_far(np.arange(len(sizes)), len(sizes))[0]
-        fitting = sampling.level_for(self.users_by_group(), sizes * sampling.SAMPLE_SHARE)
-        levels = np.maximum(levels, fitting) * large
-        dropped = ~sampling.in_sample(keys, levels[groups])
-        dropped &= counts <= sampling.busy_above(counts[large[groups]])
-        most, keep = np.zeros(len(sizes), counts.dtype), np.ones(len(self.counts), np.bool_)
-        np.maximum.at(most, groups[dropped], counts[dropped])
-        keep[rows[dropped]], shed = False, np.flatnonzero(most)
-        del rows, groups, counts, keys, dropped  # before the table is copied
-        new = Sheddings(
-            self.group_index.keys[shed], np.full(len(shed), newest), levels[shed], most[shed]
+        users = _scaled_up(keys, groups, levels)
+        levels = (
+            np.maximum(levels, sampling.level_for(users, sizes * sampling.SAMPLE_SHARE)) * large
         )
-        both = Sheddings.joined([self._sheddings, new])
-        quarters = paired(both.group, both.pane * 4 // self.ring.panes)
+        dropped = ~sampling.in_sample(keys, levels[groups])
+        measures = [self.counts[rows], *([self.exact_costs()[rows]] if self.weighted else [])]
+        for each in measures:
+            dropped &= each <= sampling.busy_above(each[large[groups]])
+        most = [np.zeros(len(sizes), each.dtype) for each in measures]
+        for largest, each in zip(most, measures, strict=True):
+            np.maximum.at(largest, groups[dropped], each[dropped])
+        keep, shed = np.ones(len(self.counts), np.bool_), np.flatnonzero(most[0])
+        keep[rows[dropped]] = False
+        del rows, groups, keys, dropped, measures, each  # before the table is copied
+        when = self.group_index.keys[shed], np.full(len(shed), newest), levels[shed]
+        both = Sheddings.joined([self._sheddings, Sheddings(*when, *(m[shed] for m in most))])
         self._sheddings = both.reduced(
-            quarters, pane=np.maximum, level=np.maximum, largest_dropped=np.add
+            paired(both.group, both.pane * 4 // self.ring.panes),
+            pane=np.maximum,
+            level=np.maximum,
+            largest_dropped=np.add,
+            costliest_dropped=np.add,
         )
         self.keep_only(keep)
 
-    def describe(self, window: WindowSnapshot, labels: Rows32, sample: Ints) -> WindowSnapshot:
+    def with_sheddings(self, groups: Groups, labels: Rows32) -> Groups:
+        """Tell how groups have been shed. `labels` gives each of ours its row among them, or -1."""
+        level, undercount, underweight = self._shed_so_far(labels, len(groups))
+        return replace(
+            groups,
+            level=level,
+            sampled=undercount > 0,
+            undercount=undercount,
+            underweight=underweight if self.weighted else None,
+        )
+
+    def describe(
+        self, window: WindowSnapshot, labels: Rows32, sample: Ints, costs: Scores
+    ) -> WindowSnapshot:
         """Add the users to a snapshot. `labels` gives each group's row in its `groups`, or -1.
 
         A sample of about so many users is taken for each label, and of those that were shed.
         """
-        keys = window.groups.group
+        keys, shed = window.groups.group, self.with_sheddings(window.groups, labels)
         profile, attendance, *slots = (
             Bins(keys[labels[groups]], values, users)[labels[groups] >= 0].summed()
             for histogram in (self._profile, *(each.histogram for each in self._presences))
             for groups, values, users in [histogram.bins()]
         )
         held = np.bincount(positions(profile.group, keys), profile.users, len(keys)).astype(int)
-        level, undercount = self._shed_so_far(labels, len(keys))
-        sample = np.where((undercount > 0) & (sample == 0), held, sample)
-        level = np.maximum(level, sampling.level_for(held, sample))
-        rows = self.busiest(labels, np.minimum(held, self._listed))
-        label, counts = labels[self.groups[rows]], self.counts[rows].astype(np.int64)
-        targets = np.zeros(self.index.rows_used, np.int32)
-        targets[rows] = np.arange(1, len(rows) + 1)
-        unlisted = np.where(held > self._listed, 2**40, 0)
-        np.minimum.at(unlisted, label, counts)
-        groups = replace(
-            window.groups,
-            level=level,
-            sampled=undercount > 0,
-            undercount=undercount,
-            unlisted=unlisted,
+        sample = np.where(shed.sampled & (sample == 0), held, sample)
+        level = np.maximum(shed.level, sampling.level_for(held, sample))
+        rows = self.busiest(labels, np.minimum(held, self._listed), self.scores(costs))
+        top = TopUsers(keys[labels[self.groups[rows]]], self.keys(rows))
+        by_part, weight_by_part = self.sums(self.targets(rows), len(rows))
+        top = replace(
+            top,
+            count=self.counts[rows].astype(np.int64),
+            name=self.names.of(rows),
+            by_part=by_part,
+            weight=costs[rows] if self.weighted else None,
+            weight_by_part=weight_by_part,
         )
         return replace(
             window,
-            groups=groups,
+            groups=replace(shed, level=level, unlisted=_most_unlisted(profile, top, keys)),
             profile=profile,
             attendance=attendance,
             slots=slots[0] if slots else Bins(),
-            users=self._sample(keys, np.where(sample[labels] > 0, labels, -1), level),
-            top=TopUsers(
-                keys[label],
-                self.keys(rows),
-                counts,
-                self.names.of(rows),
-                self.by_part(targets, len(rows)),
-            ),
+            costs=self._binned(shed, labels, costs),
+            users=self._sample(keys, np.where(sample[labels] > 0, labels, -1), level, costs),
+            top=top,
         )
 
     def state(self, oldest: int) -> State:
-        return super().state(oldest) | {"sheddings": asdict(self._sheddings)}
+        trails = self.trails.rows[: self.index.rows_used].copy()
+        return super().state(oldest) | {"sheddings": asdict(self._sheddings), "trails": trails}
 
     def restore(self, state: State, groups: Rows32, keep: Flags | None = None) -> None:
-        """The profile and presence follow from the panes, so they are rebuilt and never stored."""
+        """The profile and presence follow from the panes, so they are rebuilt and never stored.
+
+        Where no trails were saved, a user's times are taken to be the starts of their panes.
+        """
         super().restore(state, groups, keep)
         self._sheddings = Sheddings.joined([Sheddings(**state["sheddings"])])
+        rows = self.find(state["keys"], groups[state["groups"]])
+        if state["trails"] is not None:
+            self.trails.rows[rows[rows >= 0]] = state["trails"][rows >= 0]
+            return
+        first, last = np.full(len(rows), -NEVER), np.full(len(rows), NEVER)
+        starts = np.array([self.ring.start_of(pane) for pane in state["panes"].tolist()], np.int64)
+        saved, times = entries(state["entries"])[0], np.repeat(starts, state["pane_sizes"])
+        np.minimum.at(first, saved, times)
+        np.maximum.at(last, saved, times)
+        self.trails.set_times(rows[rows >= 0], first[rows >= 0], last[rows >= 0])
 
-    def _shed_so_far(self, labels: Rows32 | Ints, count: int) -> tuple[Ints, Ints]:
-        """Return the level of sampling and the undercount under each of `count` labels."""
+    def _levels(self) -> Ints:
+        count = self.group_index.rows_used
+        return self._shed_so_far(np.arange(count), count)[0]
+
+    def _shed_so_far(self, labels: Rows32 | Ints, count: int) -> tuple[Ints, Ints, Floats]:
+        """Return the level of sampling, the undercount and the underweight of `count` labels."""
         level, undercount = np.zeros((2, count + 1), np.int64)  # the last is for those left out
-        at = np.append(labels, -1)[self.group_index.find(self._sheddings.group)]
-        np.maximum.at(level, at, self._sheddings.level)
-        np.add.at(undercount, at, self._sheddings.largest_dropped)
-        return level[:-1], undercount[:-1]
+        shed, underweight = self._sheddings, np.zeros(count + 1)
+        at = np.append(labels, -1)[self.group_index.find(shed.group)]
+        np.maximum.at(level, at, shed.level)
+        np.add.at(undercount, at, shed.largest_dropped)
+        if shed.costliest_dropped is not None:
+            np.add.at(underweight, at, shed.costliest_dropped)
+        return level[:-1], undercount[:-1], underweight[:-1]
 
-    def _sample(self, keys: Keys, labels: Rows32, levels: Ints) -> UserSample:
+    def _spans(self) -> Iterator[slice]:
+        for start in range(0, self.index.rows_used, _SCANNED_AT_ONCE):
+            yield slice(start, min(start + _SCANNED_AT_ONCE, self.index.rows_used))
+
+    def _sample(self, keys: Keys, labels: Rows32, levels: Ints, costs: Scores) -> UserSample:
         pieces = [UserSample()]
-        for start in range(0, self.index.rows_used * (labels.max() >= 0), _SAMPLED_AT_ONCE):
-            span = slice(start, min(start + _SAMPLED_AT_ONCE, self.index.rows_used))
+        for span in self._spans() if labels.max() >= 0 else ():
             label, users, counts = labels[self.groups[span]], self.keys(span), self.counts[span]
-            rows = UserSample(keys[label], users, counts, self._presences[0].marks[span])
-            pieces.append(
-                rows[(label >= 0) & (counts > 0) & sampling.in_sample(users, levels[label])]
+            marks, weights = self._presences[0].marks[span], costs[span] if self.weighted else None
+            at = np.flatnonzero(
+                (label >= 0) & (counts > 0) & sampling.in_sample(users, levels[label])
             )
+            rows = UserSample(users, users, counts, marks, weights)[at]
+            pieces.append(replace(rows, group=keys[label[at]]))
         return UserSample.joined(pieces)
+
+    def _binned(self, groups: Groups, labels: Rows32, weights: Scores) -> Costs:
+        """In a group that was shed, small weights come from its sample and large ones from all."""
+        if groups.underweight is None:
+            return Costs()
+        pieces = [Costs()]
+        for span in self._spans():
+            label = labels[self.groups[span]]
+            at = np.flatnonzero((label >= 0) & (self.counts[span] > 0))
+            label, rows, users = label[at], span.start + at, np.ones(len(at), np.int64)
+            if groups.sampled.any():
+                levels = groups.level[label]
+                small = weights[rows] <= sampling.TRUSTED_ABOVE * groups.underweight[label]
+                users[small] = (sampling.in_sample(self.keys(rows), levels) << levels)[small]
+            pieces.append(
+                Costs.counting(groups.group[label], weights[rows], self.counts[rows], users)
+            )
+        costs = Costs.joined(pieces).summed()
+        return costs[costs.users > 0]
+
+    def _scores(self, rows: Rows) -> Scores:
+        return (
+            np.maximum(self._rough[rows], TRACE, dtype=float)
+            if self.weighted
+            else self.counts[rows]
+        )
+
+    def _naming(self) -> tuple[Ints, Floats]:
+        kept, safe = super()._naming()
+        kept[:1] += self.floors.watched * 3 // 2
+        floors = self.floors.by_group(_RATE_MAY_FALL)[: len(safe)]
+        safe[: len(floors)] = floors * (1 - _ROUGHNESS)
+        return kept, safe
+
+    def _name(self, rows: Rows32, texts: Text, firsts: Ints) -> None:
+        np.minimum(self._floors, self._naming()[1], out=self._floors)
+        super()._name(rows, texts, firsts)
 
     def _empty(self) -> None:
         super()._empty()
         self._profile, self._presences = Histogram(), [Presence(self.ring, PARTS, by_number=False)]
         if self.ring.slots:
             self._presences.append(Presence(self.ring, self.ring.slots, by_number=True))
+        self.trails, self._rough = Trails(self.ring, self._with_steps), np.zeros(1, np.float32)
 
     def _make_room(self) -> None:
         super()._make_room()
         for presence in self._presences:
             presence.marks = grown(presence.marks, self.index.rows_used)
+        self.trails.rows = grown(self.trails.rows, self.index.rows_used)
+        self._rough = grown(self._rough, self.index.rows_used * self.weighted)
 
-    def _put_in(self, rows: Rows32, places: Ints, counts: Ints) -> Flags:
-        new = super()._put_in(rows, places, counts)
+    def _put_in(self, rows: Rows32, places: Ints, counts: Ints, weights: Floats | None) -> Flags:
+        new = super()._put_in(rows, places, counts, weights)
+        if weights is not None:
+            np.add.at(self._rough, rows, weights.astype(np.float32))
         entered = np.flatnonzero(new)
         rows, places = rows[entered], places[entered]
         for presence in self._presences:
             presence.enter(rows, self.groups[rows], places)
         return new
 
-    def _take_out(self, rows: Rows32, places: Ints, counts: Ints) -> Ints:
-        left = super()._take_out(rows, places, counts)
+    def _take_out(self, rows: Rows32, places: Ints, counts: Ints, weights: Floats | None) -> Ints:
+        left = super()._take_out(rows, places, counts, weights)
+        if weights is not None:
+            np.subtract.at(self._rough, rows, weights.astype(np.float32))
         for presence in self._presences:
             presence.leave(rows, self.groups[rows], places, self.panes)
         return left
+
+    def _free(self, rows: Rows32) -> None:
+        super()._free(rows)
+        self.trails.rows[rows] = 0
+        if self.weighted:
+            self._rough[rows] = 0
 
     def _shift(self, rows: Rows32, by: Ints) -> Ints:
         after = super()._shift(rows, by)
         self._profile.move(self.groups[rows], after - by, after)
         return after
+
+
+def _scaled_up(keys: Keys, groups: Rows32, levels: Ints) -> Ints:
+    """Return the users of each group, from those of its rows that are in its sample."""
+    sampled = groups[sampling.in_sample(keys, levels[groups])]
+    return np.bincount(sampled, minlength=len(levels)) << levels
+
+
+def _most_unlisted(profile: Bins, top: TopUsers, groups: Keys) -> Ints:
+    """Return, for each group, the most events of a user who is not among its `top`."""
+    listed = Bins(top.group, top.count, np.full(len(top), -1))
+    rest, most = Bins.joined([profile, listed]).summed(), np.zeros(len(groups), np.int64)
+    np.maximum.at(most, positions(rest.group, groups), rest.value * (rest.users > 0))
+    return most

@@ -2,51 +2,45 @@
 
 import math
 from collections.abc import Collection
-from dataclasses import dataclass
 
 import numpy as np
 from msgspec.structs import replace
 
 from crowdgauge.config.model import Counting
+from crowdgauge.config.units import SECOND
 from crowdgauge.decode.batch import Batch
 from crowdgauge.decode.text import Ints, Keys
 from crowdgauge.state.format import State
 from crowdgauge.store.budget import MemoryBudget
 from crowdgauge.store.columns import Rows32
+from crowdgauge.store.counts import Added, SlidingCounts
+from crowdgauge.store.detail import WATCHED, Detail
+from crowdgauge.store.floors import WatchFloors
 from crowdgauge.store.groups import GroupTable
 from crowdgauge.store.order import SymbolOrder
 from crowdgauge.store.panes import MAX_ROWS
 from crowdgauge.store.ring import NEVER, PARTS, Ring
-from crowdgauge.store.snapshot import OTHER, WHOLE, Groups, WindowSnapshot
+from crowdgauge.store.snapshot import GroupSizes, WindowSnapshot, key_array
+from crowdgauge.store.steps import StepTable
 from crowdgauge.store.symbols import SymbolTable
+from crowdgauge.store.trails import Steps
+from crowdgauge.store.transitions import TransitionTable
 from crowdgauge.store.users import UserTable
+from crowdgauge.store.watched import watched_rows, with_watched
+
+__all__ = ["MORE_LISTED", "Detail", "WindowStore"]
 
 _GROUP_BYTES = 512  # of a group's own row and panes, which cannot be shed, if it is in most panes
 _ORDER_SHARE = 2  # pattern counters, which cannot be sampled, may take one part in so many
 MORE_LISTED = 40  # than are shown, since a user can be near the top of all parts and top of none
-_FEWEST_SAMPLED = 256  # users of a group
 # The users of the groups that are told together are compared, to find those who are in several.
 # Each takes about so many bytes meanwhile, and a sample stands for them if there is no room.
 _COMPARED_BYTES = 160
 _HARMLESS_UNDATED = 0.02  # the share of events that may lack a time without spoiling the rates
 _TOO_SMALL_TO_SHED = 2**16  # bytes
 _FEW_DRAINED = 1000  # groups, which are not worth a compaction
+_MOST_ROWS = 0.9 * MAX_ROWS  # of a table, which leaves room for the next batch
 _UNSET = -NEVER
-
-
-@dataclass(frozen=True, slots=True)
-class Detail:
-    """Says which groups, and how many of their users, a snapshot describes."""
-
-    groups: Keys | None = None  # those that get rows of their own; None is all
-    with_other: bool = True  # the rest are pooled as OTHER, or else left out
-    sample: int = 0  # about so many users are given by their keys
-    with_sizes: bool = False  # of every group
-    watched: int = 0  # so many of the whole stream's costliest users are among the WatchedUsers
-    # With them comes anyone whose rate over the window is above this cost a second. Where a limit
-    # is set, the store works that out itself.
-    watched_above: float = math.inf
-    users: Keys | None = None  # these are among them too, in every group that they acted in
 
 
 class WindowStore:
@@ -60,12 +54,21 @@ class WindowStore:
         roles: Collection[str],
         budget: MemoryBudget,
         with_order: bool = True,
+        in_time_order: bool = False,
     ) -> None:
+        """If events come `in_time_order`, a user's order is known across partitions too."""
         self.name, self.ring, self._budget = name, ring, budget
         self.patterns = config.pattern_length, config.disjoint
-        self.groups = GroupTable(ring)
+        self.groups, self._in_time_order = GroupTable(ring, bool(config.weight)), in_time_order
         index, listed = self.groups.index, config.listed + MORE_LISTED
-        self.users = UserTable(ring, index, listed) if "user" in roles else None
+        self._floors, both = WatchFloors(ring, config, index), {"user", "symbol"} <= {*roles}
+        self.users = (
+            UserTable(ring, index, listed, self._floors, bool(config.weight), both)
+            if "user" in roles
+            else None
+        )
+        self._transitions = TransitionTable(ring, index) if both else None
+        self._steps = StepTable(self.users) if self.users and both else None
         self.symbols = SymbolTable(ring, index, config.max_symbols) if "symbol" in roles else None
         self._order = SymbolOrder(self.symbols, config) if self.symbols and with_order else None
         self.clock = NEVER
@@ -86,8 +89,7 @@ class WindowStore:
 
     @property
     def nbytes(self) -> int:
-        parts = self.groups, self.users, self.symbols, self._order
-        return sum(part.nbytes for part in parts if part)
+        return sum(part.nbytes for part in (*self._tables, self._order) if part)
 
     @property
     def has_undated(self) -> bool:
@@ -118,7 +120,7 @@ class WindowStore:
             if len(held := np.flatnonzero(self._first_times[places] != _UNSET)):
                 self._last_gone = before + int(held[-1])
             self._first_times[places], self._undated[places] = _UNSET, 0
-            for table in filter(None, (self.users, self.symbols, self.groups)):
+            for table in self._tables:
                 table.expire(places)
             if self.users:
                 self.users.forget_sheddings(self.oldest)
@@ -134,65 +136,82 @@ class WindowStore:
             self._last_gone = max(self._last_gone, oldest + int(panes[panes < 0].max()))
             panes, inside = panes.clip(-1), panes >= 0  # type: ignore[assignment]
         events, places = batch[inside], places[inside]
-        self.groups.add_to_whole(by_place)
-        self._count(events, np.zeros(len(events), np.int32), places, places)
+        self.groups.add_to_whole(by_place, places, events.weights)
+        self._floors.seconds = self._seconds()
+        whole = self._count(events, np.zeros(len(events), np.int32), panes[inside], places, places)
         if self._order:
             keys, room = batch.texts["symbol"].keys(), self._budget.even_share() // _ORDER_SHARE
             self._order.count(0, keys, batch.partitions, panes, oldest, room)
         if names := batch.texts.get("group"):
             groups = self.groups.rows_of(names, self._room // _GROUP_BYTES, self._newest)
             cells = groups[inside] * np.int64(self.ring.panes) + places
-            self.groups.add_events(groups[inside], places, cells, names[inside])
-            self._count(events, groups[inside], places, cells)
+            self.groups.add_events(names[inside], groups[inside], places, cells, events.weights)
+            self._count(events, groups[inside], panes[inside], places, cells)
             if self._order:
                 self._order.log(groups, keys, batch.partitions, panes, oldest)
             self._compact()
+        if self._steps and whole:
+            self._steps.add_steps(whole[0], whole[1].pairs, places, events.texts["symbol"])
         self.keep_to_budget()
 
     def keep_to_budget(self) -> None:
-        """Shed what is least missed until it fits: the groups' order, then the largest table."""
-        tables = [each for each in (self.users, self.symbols) if each]
-        while tables:
+        """Shed any table that is short of rows, and then what is least missed until it fits."""
+        for table in self._tables:
+            if table.index.size >= _MOST_ROWS:
+                self._shed(table)
+        while True:
             held = self.nbytes
             self._room = self._budget.room_for(self, held)
-            if held <= self._room and all(each.index.size < 0.9 * MAX_ROWS for each in tables):
-                return
-            table = max(tables, key=lambda each: each.nbytes)
-            if self._order and self._order.group_bytes > held // 8:
-                self._order.shed(self.groups.events, self.oldest)
-            elif table.nbytes < max(_TOO_SMALL_TO_SHED, held // 8):
-                return
-            elif isinstance(table, UserTable):
-                table.shed(self._newest)
-            else:
-                self.groups.mark_partial(table.shed(self.groups.events), self._newest)
-            if self.nbytes >= held:
+            if held <= self._room or not self._shed_least_missed(held):
                 return
 
     def snapshot(self, detail: Detail, complete_from: int = NEVER) -> WindowSnapshot:
         """Describe the window as it is now. Before `complete_from`, records were missed."""
-        window = WindowSnapshot(
-            window=self.name,
-            ring=self.ring,
-            roles=("user",) * bool(self.users) + ("symbol",) * bool(self.symbols),
-            start=self._start() if self.clock > NEVER else None,
-            end=self.clock if self.clock > NEVER else None,
-            lacks_records=self.joined_late or complete_from > self.ring.start_of(self.oldest),
-            undated=self.has_undated,
-        )
         groups, labels, own = self.groups.describe(detail.groups, detail.with_other, self.oldest)
-        window = replace(window, groups=groups)
+        window = replace(self._outline(complete_from), groups=groups)
         if self.users:
             pooled = self._room // _COMPARED_BYTES * (detail.groups is not None)
-            window = self.users.describe(window, labels, sample_sizes(groups, detail, pooled))
-        if detail.with_sizes and self.groups.has_any:
-            users = self.users.users_by_group() if self.users else np.zeros(len(labels), np.int64)
-            window = replace(window, sizes=self.groups.sizes_with(users))
+            costs, chosen = self.users.exact_costs(), np.zeros(0, np.int64)
+            window = self.users.describe(window, labels, detail.sample_sizes(groups, pooled), costs)
+            if detail.watched:
+                floors = self._floors
+                floors.watched = max(floors.watched, detail.watched)
+                floors.rate, floors.seconds = detail.watched_above, self._seconds()
+                chosen = watched_rows(self.users, self.users.scores(costs), detail)
+                if self._steps and self.users.weighted:
+                    chosen = np.append(chosen, self._steps.busiest_users(detail.watched))
+            window = self._with_watched(window, chosen, detail.users)
+        if detail.with_sizes:
+            window = replace(window, sizes=self.group_sizes())
         if self.symbols:
             window = replace(window, symbols=self.symbols.top(groups.group, labels, own))
+        if self._transitions:
+            window = self._transitions.describe(window, own)
         if self._order:
             window = self._order.describe(window, labels, own, self._room // _ORDER_SHARE)
         return window
+
+    def look_up(self, users: Keys, complete_from: int = NEVER) -> WindowSnapshot:
+        """Describe only these users, as watched ones, and the whole stream's row of the groups."""
+        groups, labels, _ = self.groups.describe(key_array(), False, self.oldest)
+        groups = self.users.with_sheddings(groups, labels) if self.users else groups
+        unordered = bool(self._transitions and self._transitions.is_unordered(self.oldest))
+        window = replace(self._outline(complete_from), groups=groups, unordered=unordered)
+        return self._with_watched(window, np.zeros(0, np.int64), users)
+
+    def users_above(self, cost: float) -> int:
+        """Return how many of the whole stream's users who are held cost more than this."""
+        if not self.users:
+            return 0
+        used = slice(self.users.index.rows_used)
+        ours = (self.users.groups[used] == 0) & (self.users.counts[used] > 0)
+        return int(np.count_nonzero(ours & (self.users.exact_costs() > cost)))
+
+    def group_sizes(self) -> GroupSizes:
+        if not self.groups.has_any:
+            return GroupSizes()
+        users = self.users.users_by_group() if self.users else np.zeros_like(self.groups.events)
+        return self.groups.sizes_with(users)
 
     def state(self) -> State:
         oldest = self.oldest
@@ -209,6 +228,9 @@ class WindowStore:
             "users": self.users and self.users.state(oldest),
             "symbols": self.symbols and self.symbols.state(oldest),
             "order": self._order and self._order.state(),
+            "transitions": self._transitions and self._transitions.state(oldest),
+            "steps": self._steps and self._steps.saved(oldest),
+            "watched": [self._floors.watched, self._floors.rate],
         }
 
     def restore(self, state: State) -> None:
@@ -219,10 +241,17 @@ class WindowStore:
             for pane, value in state[name]:
                 values[pane % self.ring.panes] = value
         rows = self.groups.restore_rows(state["groups"])
+        self._floors.watched, self._floors.rate = state["watched"] or (WATCHED, math.inf)
+        self._floors.seconds = self._seconds()
         if self.users:
             self.users.restore(state["users"], rows)
         if self.symbols:
             self.symbols.restore(state["symbols"], rows)
+        if self._transitions and self._steps and state["transitions"]:
+            self._transitions.restore(state["transitions"], rows)
+            self._steps.restore_saved(state["steps"])
+        elif self._transitions and self.events:
+            self._transitions.begin_after(self._newest)
         if self._order and tuple(state["patterns"]) == self.patterns:
             self._order.restore(state["order"], rows, self.oldest)
         self._room = self._budget.room_for(self, self.nbytes)
@@ -231,10 +260,81 @@ class WindowStore:
     def _newest(self) -> int:
         return self.ring.pane_of(self.clock)
 
-    def _count(self, events: Batch, groups: Rows32, places: Ints, cells: Ints) -> None:
-        for table, role in ((self.users, "user"), (self.symbols, "symbol")):
-            if table:
-                table.add(events.texts[role].keys(), groups, places, cells, events.texts[role])
+    @property
+    def _tables(self) -> list[SlidingCounts]:
+        tables = self.users, self.symbols, self._transitions, self._steps, self.groups
+        return [each for each in tables if each]
+
+    def _count(
+        self, events: Batch, groups: Rows32, panes: Ints, places: Ints, cells: Ints
+    ) -> tuple[Added, Steps] | None:
+        """Count events in the whole stream, or each in its group. Return what their users did."""
+        symbols = key_array()
+        if self.symbols:
+            self.symbols.add(events.texts["symbol"], groups, places, cells)
+            symbols = events.texts["symbol"].keys()
+        if not self.users:
+            return None
+        added = self.users.add(events.texts["user"], groups, places, cells, events.weights)
+        columns = events.times, symbols, events.partitions, panes
+        steps = self.users.trails.follow(
+            added.rows, added.each.inverse, *columns, self.oldest, self._in_time_order
+        )
+        if self._transitions and self._steps:
+            self._transitions.add_steps(steps, groups)
+            self._steps.admit(added, events.texts["user"])
+        return added, steps
+
+    def _shed_least_missed(self, held: int) -> bool:
+        """Shed the groups' order, else steps or pairs, else users or symbols. Tell if it helped."""
+        if self._order and self._order.group_bytes > held // 8:
+            self._order.shed(self.groups.events, self.oldest)
+            return self.nbytes < held
+        tables = filter(None, (self.users, self.symbols))
+        largest = max(tables, key=lambda each: each.nbytes, default=None)
+        for table in filter(None, (self._steps, self._transitions, largest)):
+            if table.nbytes >= max(_TOO_SMALL_TO_SHED, held // 8):
+                self._shed(table)
+                if self.nbytes < held:
+                    return True
+        return False
+
+    def _shed(self, table: SlidingCounts) -> None:
+        match table:
+            case UserTable():
+                table.shed(self._newest)
+            case SymbolTable():
+                self.groups.mark_partial(table.shed(self.groups.events), self._newest)
+            case StepTable():
+                table.shed()
+            case TransitionTable() if self.symbols:
+                table.shed(self.symbols.shown(), self.groups.events, self._newest)
+
+    def _outline(self, complete_from: int) -> WindowSnapshot:
+        roles = {"user": self.users, "symbol": self.symbols, "weight": self.groups.weighted}
+        return WindowSnapshot(
+            window=self.name,
+            ring=self.ring,
+            roles=tuple(role for role, counted in roles.items() if counted),
+            start=self._start() if self.clock > NEVER else None,
+            end=self.clock if self.clock > NEVER else None,
+            lacks_records=self.joined_late or complete_from > self.ring.start_of(self.oldest),
+            undated=self.has_undated,
+        )
+
+    def _with_watched(
+        self, window: WindowSnapshot, chosen: Ints, asked: Keys | None
+    ) -> WindowSnapshot:
+        if not self.users or (asked is None and not len(chosen)):
+            return window
+        window = with_watched(window, self.users, self.groups, chosen, asked)
+        return (
+            self._steps.describe(window, self.symbols) if self._steps and self.symbols else window
+        )
+
+    def _seconds(self) -> float:
+        """Return the time observed, but at least that of a pane."""
+        return max(self.clock + 1 - self._start(), self.ring.length / self.ring.panes) / SECOND
 
     def _compact(self) -> None:
         """Forget the groups that have left, once they are most of them or the log is long."""
@@ -259,11 +359,3 @@ class WindowStore:
         oldest, panes = self.oldest, self.ring.panes
         places = np.flatnonzero(values != unset).tolist()
         return [(oldest + (place - oldest) % panes, int(values[place])) for place in places]
-
-
-def sample_sizes(groups: Groups, detail: Detail, pooled: int = 0) -> Ints:
-    """Return about how many users of each group a snapshot gives by their keys."""
-    each = detail.sample and max(detail.sample // len(groups), _FEWEST_SAMPLED)
-    return np.select(
-        [groups.group == WHOLE, groups.group == OTHER], [detail.sample, max(each, pooled)], each
-    )

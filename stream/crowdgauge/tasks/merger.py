@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from crowdgauge.config.model import Counting
 from crowdgauge.decode.text import Ints, Keys
 from crowdgauge.report import Records
+from crowdgauge.store.detail import WATCHED, Watcher
 from crowdgauge.store.merge import merge
 from crowdgauge.store.ranking import largest
 from crowdgauge.store.snapshot import OTHER, Groups, Snapshot, WindowSnapshot, key_array
@@ -18,8 +19,9 @@ from crowdgauge.store.window import MORE_LISTED, Detail
 class SnapshotMerger:
     """One process merges its one snapshot. It remembers the groups chosen and windows closed."""
 
-    def __init__(self, config: Counting) -> None:
-        self._config = config
+    def __init__(self, config: Counting, watcher: Watcher | None = None) -> None:
+        """The `watcher` says which users are watched. Without one, they are the usual number."""
+        self._config, self._watcher = config, watcher
         self.max_groups = config.max_groups  # lowered while their reports do not fit in memory
         self._reported: dict[str, Keys] = defaultdict(key_array)  # by window
         self._closed_at: dict[str, int] = {}
@@ -28,7 +30,8 @@ class SnapshotMerger:
         """Choose the largest groups. One keeps its report until another is much larger."""
         incumbent = np.isin(keys, self._reported[window])
         self._reported[window] = keys[largest(events, keys, incumbent, self.max_groups)]
-        return Detail(self._reported[window], with_sizes=True)
+        detail = Detail(self._reported[window], with_sizes=True, watched=WATCHED)
+        return detail.watching(self._watcher.detail) if self._watcher else detail
 
     def merged(
         self,

@@ -32,10 +32,8 @@ class Runner(ABC):
     def __init__(self, config: Stream, format_name: str | None, budget: MemoryBudget) -> None:
         self.name, self.config = config.name, config
         self._format = format_name  # None until some content has settled it
-        self.merger, self.refitter = (
-            SnapshotMerger(config),
-            Refitter(config.name, config, curves_on_demand=True),
-        )
+        self.refitter = Refitter(config.name, config, curves_on_demand=True)
+        self.merger = SnapshotMerger(config, self.refitter.history)
         self.rejections = Rejections(config.name, Records.from_outcomes({}))
         self.fill = HistoryFill(config, self.refitter.history, budget, self._lags)
         self.saver: Saver | None = None

@@ -30,7 +30,9 @@ _SILENT_STOPS = 300  # in a row at most, when time leaps; with 1h windows that i
 class WindowListener(Protocol):
     """It has a task close its windows at chosen times. It is called under the task's lock."""
 
-    detail: Detail
+    @property
+    def detail(self) -> Detail:
+        """What each closed window must tell."""
 
     def stops(self, window: str, after: int, until: int) -> Sequence[int]:
         """Return the times at which the window is to close, with `after < time <= until`."""
@@ -50,10 +52,11 @@ class Task:
         budget: MemoryBudget | None = None,
         listener: WindowListener | None = None,
         with_order: bool = True,
+        in_time_order: bool = False,
     ) -> None:
         self._counting, self._roles, self.budget = config, roles, budget or MemoryBudget.of()
         self.stores = [
-            WindowStore(n, ring, config, roles, self.budget, with_order)
+            WindowStore(n, ring, config, roles, self.budget, with_order, in_time_order)
             for n, ring in rings.items()
         ]
         self._retired: list[WindowStore] = []  # saved under other settings, and not reported

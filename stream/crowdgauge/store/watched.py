@@ -1,0 +1,76 @@
+"""Chooses the users whom detection looks at, and tells what each of them did in each pane."""
+
+import numpy as np
+from msgspec.structs import replace
+
+from crowdgauge.decode.distinct import distinct
+from crowdgauge.decode.text import Ints, Keys
+from crowdgauge.store.detail import WATCHED, Detail
+from crowdgauge.store.groups import NO_GROUP_NAME, GroupTable
+from crowdgauge.store.key_index import positions
+from crowdgauge.store.snapshot import UserPanes, WatchedUsers, WindowSnapshot, key_array
+from crowdgauge.store.users import Scores, UserTable
+
+
+def watched_rows(users: UserTable, scores: Scores, detail: Detail) -> Ints:
+    """Return the rows that are watched for their cost. Some may be given twice.
+
+    A user who is spread evenly over the partitions is under the floor in each. So a partition adds
+    those above its share of the floor, but only the costliest, as in a keyed topic they are many.
+    """
+    groups = users.groups[: len(scores)]
+    chosen = [users.highest(scores, np.flatnonzero((groups == 0) & (scores > 0)), detail.watched)]
+    if np.isfinite(floors := users.floors.by_group()).any():
+        maybe = np.flatnonzero(scores > floors.min() / detail.partitions)
+        floors = floors[groups[maybe]]
+        near = scores[maybe] > floors
+        spread = maybe[~near & (scores[maybe] > floors / detail.partitions)]
+        chosen += [maybe[near], users.highest(scores, spread, WATCHED)]
+    return np.concatenate(chosen)
+
+
+def with_watched(
+    window: WindowSnapshot,
+    users: UserTable,
+    groups: GroupTable,
+    chosen: Ints,
+    asked: Keys | None,
+) -> WindowSnapshot:
+    """Add the `chosen` rows and the users who are `asked` for, each with a whole stream's row."""
+    asked, clock = key_array() if asked is None else np.unique(asked), window.end or 0
+    keys = distinct(np.append(users.keys(chosen), asked)).keys
+    rows = users.find(keys, np.zeros(len(keys), np.int32)).astype(np.int64)
+    keys, rows = keys[rows >= 0], rows[rows >= 0]
+    owners, shown_groups = np.arange(len(rows)), np.zeros(len(rows), np.int32)
+    if groups.has_any and len(rows):
+        theirs, whose = users.rows_in_groups(keys)
+        their_groups, last = users.groups[theirs], users.trails.times(theirs, clock)[1]
+        by_time = np.lexsort((groups.index.keys[their_groups], last))
+        shown_groups[whose[by_time]] = their_groups[by_time]  # so the latest is the one that stays
+        wanted = users.floors.have_own_limit()[their_groups] | np.isin(theirs, chosen)
+        wanted |= (positions(keys, asked) >= 0)[whose]
+        rows, owners = np.append(rows, theirs[wanted]), np.append(owners, whose[wanted])
+        shown_groups = np.append(shown_groups, their_groups[wanted])
+    named = np.zeros(len(keys), np.int64)  # for each user, a row that has their name if any does
+    by_naming = np.argsort(users.names.numbers[rows] > 0, kind="stable")
+    named[owners[by_naming]] = rows[by_naming]
+    group_names = groups.names.of(shown_groups)
+    group_names = group_names.where((shown_groups > 0) & (group_names.lengths == 0), NO_GROUP_NAME)
+    at, places, counts, weights = users.entries_of(rows)
+    costs = counts.astype(np.float64) if weights is None else weights
+    group_keys, keys = groups.index.keys[users.groups[rows]], keys[owners]
+    oldest = window.ring.oldest_at(clock)
+    panes = oldest + (places - oldest) % window.ring.panes
+    return replace(
+        window,
+        watched=WatchedUsers(
+            group_keys,
+            keys,
+            users.counts[rows].astype(np.int64),
+            users.names.of(named[owners]),
+            np.bincount(at, costs, len(rows)).astype(np.float64),
+            *users.trails.times(rows, clock),
+            group_names,
+        ),
+        user_panes=UserPanes(group_keys[at], keys[at], counts, panes, costs),
+    )
