@@ -103,7 +103,8 @@ class Summaries:
         self._sample = window.users.of_groups(groups.group[groups.sampled])
         self._users = _ByGroup(self._sample, keys)
         self._top = _ByGroup(top, keys, top.key, top.name.lengths == 0, -top.count)
-        self._watched = _ByGroup(window.watched, keys)
+        self._watched_rows = window.watched.of_groups(groups.group)
+        self._watched = _ByGroup(self._watched_rows, keys)
         self._named = symbols = symbols[symbols.name.lengths > 0]
         scores = scores_of(symbols.count, symbols.incumbent)
         self._symbols = _ByGroup(symbols, keys, symbols.key, -scores)
@@ -160,7 +161,7 @@ class Summaries:
             for name, by_part, key in zip(*columns, strict=True)
         ]
         attendance = Attendance(patterns, users, span.seconds, events)
-        watched = window.watched[rows] if len(rows := self._watched[row]) else _NOBODY
+        watched = self._watched_rows[rows] if len(rows := self._watched[row]) else _NOBODY
         return ActivitySummary(profile, attendance, slots, tuple(busiest), sample, watched)
 
     def _mix(self, row: int) -> SymbolSummary:
