@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 from crowdgauge import analyze as analyze_in_python
@@ -35,6 +36,7 @@ def parquet(path):
     [
         parquet,
         lambda _: pa.table(COLUMNS),
+        lambda _: pa.table({name: pc.run_end_encode(each) for name, each in COLUMNS.items()}),
         lambda _: pa.concat_tables([pa.table(COLUMNS)] * 2).slice(12, 30).sort_by("time"),
         lambda _: pl.DataFrame(COLUMNS).with_columns(pl.col("user").cast(pl.Categorical)),
         lambda _: pd.DataFrame(COLUMNS | {"odd": [object(), 1] * 15}).set_index("time"),
@@ -62,6 +64,8 @@ def test_a_table_in_one_call(make, tmp_path):
         (pa.array([42, 42, 2**62, None]), "c"),
         (pa.array([42.0, 42.0, 2.0**62, float("nan")]), "c"),
         (pa.array([b"42", b"42", b"%d" % 2**62, None]).dictionary_encode(), "c"),
+        (pa.RunEndEncodedArray.from_arrays([1, 3, 4, 5], [7, 42, 2**62, None])[1:], "c"),
+        (pa.RunEndEncodedArray.from_arrays([2, 3, 4], [{"a": 42}, {"a": 2**62}, None]), "c.a"),
         (pa.array([{"a": {"b": 42}}] * 2 + [{"a": {"b": 2**62}}, None]), "c.a.b"),
         (pa.array([[0, 42], [1, 42], [2, 2**62], [3]]), "c[1]"),
         (pa.array([{"k": 42}] * 2 + [{"k": 2**62}, {}], pa.map_(pa.string(), pa.int64())), "c.k"),

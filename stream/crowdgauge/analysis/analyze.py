@@ -99,7 +99,9 @@ class Analysis:
                     f"no step of --every {every} has events before it{self._span_of(spool, bounds)}"
                 )
             refitter = Refitter(self._stream, config, rings)
-            task = Task(config, self._roles, rings, self._budget, refitter.history)
+            task = Task(
+                config, self._roles, rings, self._budget, refitter.history, in_time_order=True
+            )
             yield Replay(spool, bounds, ends, task, refitter, config)
 
     def _require_time(self, **settings: object) -> None:
@@ -135,7 +137,7 @@ class Analysis:
                 Backtest(refitter.history, name, ring, first).run(
                     spool, config, roles, self._budget
                 )
-            task = Task(config, self._roles, rings, self._budget)
+            task = Task(config, self._roles, rings, self._budget, in_time_order=True)
             if len(spool):
                 task.move_on(lambda _: last)
             for batch in spool:
@@ -157,6 +159,8 @@ class Analysis:
         now = time.time_ns() // 1000
         log = self._unfiltered.bounds(now) if self._unfiltered else None
         bounds = extent.bounds(now, log)
+        if {"user", "symbol"} <= self._roles:
+            spool.interleave(bounds.first, bounds.last)
         goes_on = has_window and log and log.last > bounds.last + self._leap
         return replace(bounds, last=log.last) if log and goes_on else bounds
 

@@ -47,7 +47,15 @@ class Backtest:
         end, length = self._ring.origin, self._ring.length
         if end - self._start < 2 * length:
             return
-        task = Task(config, roles, {self._name: self._ring}, budget, self, with_order=False)
+        task = Task(
+            config,
+            roles,
+            {self._name: self._ring},
+            budget,
+            self,
+            with_order=False,
+            in_time_order=True,
+        )
         task.move_on(lambda _: self._start)
         for batch in spool.in_order(max(self._start, self._first), end - 1, end, length):
             texts = {role: text for role, text in batch.texts.items() if role in roles}

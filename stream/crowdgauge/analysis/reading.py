@@ -34,6 +34,9 @@ _REMEDIES = {
     Outcome.TOO_LARGE: "if it is one JSON document, put a record on each line with jq -c",
     Outcome.NO_USER: 'it is "{user}"; name another with --user, or a stand-in with --user-else',
     Outcome.NO_SYMBOL: 'it is "{symbol}"; name another with --symbol',
+    Outcome.NO_WEIGHT: 'it is "{weight}"; name another with --weight',
+    Outcome.BAD_WEIGHT: 'it is "{weight}"; name another with --weight, or take the number out of '
+    "it with --capture",
     Outcome.NO_TIME: 'it is "{time}"; name another with --time',
     Outcome.BAD_TIME: 'it is "{time}"; name another with --time, or a date with --time and its '
     "clock with --time-of-day",
@@ -128,10 +131,10 @@ def read_files(
     fullest.decoder.require_fields(1)
     if not tally[[Outcome.COUNTED, Outcome.FILTERED]].any():
         name = name_of(files[0][0]) if len(files) == 1 else "the input"
-        raise UserError(_why_nothing(name, tally, fullest))
+        raise UserError(_why_nothing(name, tally, fullest, config))
 
 
-def _why_nothing(name: str, tally: Ints, lane: _Lane) -> str:
+def _why_nothing(name: str, tally: Ints, lane: _Lane, config: Counting) -> str:
     if not tally.any():
         return f"{name} has no records"
     outcome = Outcome(int(tally.argmax()))
@@ -140,5 +143,6 @@ def _why_nothing(name: str, tally: Ints, lane: _Lane) -> str:
     if outcome in lane.decoder.offences:
         message += f"; the first is {lane.decoder.offences[outcome]}"
     if outcome in _REMEDIES:
-        message += f" ({_REMEDIES[outcome].format(format=lane.format, **lane.decoder.roles)})"
+        names = lane.decoder.roles | {"format": lane.format, "weight": config.weight}
+        message += f" ({_REMEDIES[outcome].format_map(names)})"
     return message

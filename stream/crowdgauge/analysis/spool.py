@@ -1,7 +1,9 @@
 """Keeps decoded events until the input has ended, since only then is its span of time known."""
 
+import heapq
 import os
 import tempfile
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
@@ -14,6 +16,7 @@ from crowdgauge.state import format as checkpoint
 
 _SORTED_AT_ONCE = 2**19  # events; it bounds the memory for an input that is out of order
 _SAMPLE = 2**10  # the time of one event in so many is kept, to cut the input into such runs
+_MOST_WAITING = 2**21  # events of files that are merged; past it, they go on out of order
 
 
 class _Stored(NamedTuple):
@@ -21,6 +24,7 @@ class _Stored(NamedTuple):
     size: int
     first: int
     last: int
+    partition: int  # of its first event
 
 
 class Spool:
@@ -40,6 +44,36 @@ class Spool:
     def add(self, batch: Batch) -> None:
         self._batches.append(self._write(batch))
         self._sample.append(batch.times[::_SAMPLE].copy())
+
+    def interleave(self, first: int, last: int) -> None:
+        """Merge the files by time, each in its own order, so that a user's order is known.
+
+        Each batch must be of one file. Times before `first` or after `last` are taken for strays.
+        """
+        unread: dict[int, deque[_Stored]] = defaultdict(deque)
+        for stored in self._batches:
+            unread[stored.partition].append(stored)
+        if len(unread) < 2:
+            return
+        # Each file that goes on, by the time that it has reached. No later event goes before that.
+        files = sorted((each[0].first, partition) for partition, each in unread.items())
+        self._batches, waiting = [], list[tuple[Batch, Ints]]()
+        while files:
+            reached, partition = heapq.heappop(files)
+            batch = self._read(stored := unread[partition].popleft())
+            believed = np.where(batch.times <= last, batch.times, first).clip(reached)
+            waiting.append((batch, reach := np.maximum.accumulate(believed)))
+            if unread[partition]:
+                heapq.heappush(files, (int(reach[-1]), partition))
+            can_wait = files and sum(len(each) for each, _ in waiting) < _MOST_WAITING
+            until = files[0][0] if can_wait else np.iinfo(np.int64).max
+            cuts = [(*each, int(np.searchsorted(each[1], until, "right"))) for each in waiting]
+            waiting = [(each[cut:], times[cut:]) for each, times, cut in cuts if cut < len(each)]
+            if len(cuts) == 1 and not waiting:
+                self._batches.append(stored)
+            elif due := [(each[:cut], times[:cut]) for each, times, cut in cuts if cut]:
+                order = np.argsort(np.concatenate([times for _, times in due]), kind="stable")
+                self._batches.append(self._write(Batch.join([each for each, _ in due])[order]))
 
     def outside(self, first: int, last: int) -> Iterator[Batch]:
         """Yield the batches that have any event before `first` or after `last`."""
@@ -93,9 +127,8 @@ class Spool:
     def _write(self, batch: Batch) -> _Stored:
         offset = self._file.seek(0, os.SEEK_END)
         checkpoint.write(batch.state(), self._file)
-        return _Stored(
-            offset, self._file.tell() - offset, int(batch.times.min()), int(batch.times.max())
-        )
+        times = int(batch.times.min()), int(batch.times.max())
+        return _Stored(offset, self._file.tell() - offset, *times, int(batch.partitions[0]))
 
     def _read(self, stored: _Stored) -> Batch:
         self._file.seek(stored.offset)

@@ -34,6 +34,7 @@ class Decoded:
     texts: dict[str, Text]  # of the events
     others: Ints  # the number of records with each outcome but "counted"
     sample: Timed  # of the log as it was before any filter; empty if there is none
+    weights: NDArray[np.float64] | None = None  # of the events
 
     def hashed(self) -> "Decoded":
         return replace(self, texts=self._batch(self.events.times).hashed().texts)
@@ -52,4 +53,4 @@ class Decoded:
         return self._batch(times[0]), Batch(times[1], self.sample.partitions, {})
 
     def _batch(self, times: Ints) -> Batch:
-        return Batch(times, self.events.partitions, self.texts)
+        return Batch(times, self.events.partitions, self.texts, self.weights)

@@ -166,6 +166,9 @@ class Decoder:
             _mark(outcomes, lengths > MAX_VALUE_BYTES, Outcome.TOO_LARGE)
             if role in ("symbol", "group"):  # These become labels. Any bytes are still one user.
                 _mark(outcomes, ~text.is_utf8(), Outcome.NOT_UTF8)
+        weights, verdicts = self._derived.weights(values) or (None, None)
+        if verdicts is not None and verdicts.any():
+            np.copyto(outcomes, verdicts, where=outcomes == 0)
 
         times, sample = texts.pop("time", None), Timed.none()
         events = self._timed(chunk, times, np.flatnonzero(outcomes == 0), outcomes)
@@ -176,10 +179,11 @@ class Decoder:
             tally += np.bincount(outcomes, minlength=NOT_A_RECORD)[: len(Outcome)]
             tally[Outcome.COUNTED] = 0
             texts = {role: text[events.rows] for role, text in texts.items()}
+            weights = None if weights is None else weights[events.rows]
             if not len(events.rows):
                 self._note_offences(outcomes, chunk.records, times)
         tally[Outcome.UNREADABLE_BATCH] += chunk.unreadable
-        return Decoded(events, texts, tally, sample), outcomes
+        return Decoded(events, texts, tally, sample, weights), outcomes
 
     def no_events(self) -> Batch:
         texts = {role: Text.of([]) for role in self.roles if role != "time"}

@@ -11,8 +11,10 @@ from crowdgauge.decode.routes import holds_paths, routes_of
 from crowdgauge.decode.search import find
 from crowdgauge.decode.text import Bytes, Ints, Text, move
 from crowdgauge.decode.users import UserReader
+from crowdgauge.decode.weights import weights_in
 from crowdgauge.errors import UserError
 from estimators.compiled import loop
+from estimators.profile import Floats
 
 _STAND_IN = 0x1F  # for the separator within a later part, so that a|b with c is not a with b|c
 
@@ -31,6 +33,7 @@ class Derived:
         """The fields that may give the user, of which a record needs only one."""
         self.fields = [*self._roles.values(), *config.user_else, *config.user_and]
         self.fields += [config.time_of_day] if config.time_of_day else []
+        self.fields += [config.weight] if config.weight else []
         self._readers = {
             name: UserReader(name, config, format_name) for name in (*self.users, *config.user_and)
         }
@@ -70,6 +73,11 @@ class Derived:
             if (unfit := unfit | (self._is_log & (routes.lengths == 0))).any():
                 texts["symbol"] = routes.where(unfit, Text.of([b"-"]))
         return texts
+
+    def weights(self, values: Mapping[str, Text]) -> tuple[Floats, Bytes] | None:
+        """Return each record's weight, if one is configured, and the outcome that it earns."""
+        name = self._config.weight
+        return weights_in(values[name], dash_is_zero=self._is_log) if name else None
 
     def _user(self, values: Mapping[str, Text]) -> Text:
         def ids(name: str) -> Text:

@@ -5,6 +5,7 @@ from enum import IntEnum
 MAX_RECORD_BYTES = 16 * 2**20
 MAX_VALUE_BYTES = 8192  # of a user, a symbol or a group; servers cap a URL at about this
 MAX_DEPTH = 512
+MAX_WEIGHT = 1e15  # a float holds whole numbers exactly up to nine times as much
 
 
 class Outcome(IntEnum):
@@ -28,6 +29,10 @@ class Outcome(IntEnum):
     NEEDS_SCHEMA = 17
     UNKNOWN_SCHEMA = 18
     UNUSABLE_SCHEMA = 19
+    NO_WEIGHT = 20
+    BAD_WEIGHT = 21
+    NEGATIVE_WEIGHT = 22
+    HUGE_WEIGHT = 23
 
     @property
     def label(self) -> str:
@@ -54,4 +59,8 @@ REASONS = {
     "needs_schema": "framed for a schema registry, but not JSON; set --format avro or protobuf",
     "unknown_schema": "written with a schema that the registry lacks; check --schema-registry",
     "unusable_schema": "its schema is for another --format, or invalid; the log says which",
+    "no_weight": "the weight field is missing, empty or null",
+    "bad_weight": "the weight field is not a number",
+    "negative_weight": "the weight is below zero",
+    "huge_weight": f"the weight is over {MAX_WEIGHT:.0e}",
 }

@@ -65,6 +65,14 @@ class TableFields:
         return pa.types.is_timestamp(kind) and bool(kind.tz or self._config.timezone == "UTC")
 
 
+def without_runs(column: Any) -> Any:
+    """Return a run-end-encoded column with a value in each row, and any other as it is."""
+    if not isinstance(column, pa.RunEndEncodedArray):
+        return column
+    rows = column.offset + np.arange(len(column))
+    return column.values.take(np.searchsorted(np.asarray(column.run_ends), rows, "right"))
+
+
 def _column(rows: Any, parts: list[str]) -> tuple[Any, list[str]]:
     """Follow a path into structs, lists and maps. Also return the part that lies within text."""
     column = rows
@@ -88,6 +96,7 @@ def _column(rows: Any, parts: list[str]) -> tuple[Any, list[str]]:
             column = pc.list_element(pc.list_slice(column, index, index + 1, 1, True), 0)
         else:
             break
+        column = without_runs(column)
     return column, parts
 
 
@@ -114,6 +123,7 @@ def _value_of(key: str, lists: Any, key_field: str | int, value_field: str | int
 
 
 def _text(column: Any) -> Text:
+    column = without_runs(column)
     if isinstance(column.type, pa.BaseExtensionType):
         return _text(column.storage)
     if pa.types.is_dictionary(column.type):

@@ -54,6 +54,7 @@ def try_sample(config: Stream, sample: Sample) -> Trial:
         decoded, outcomes = decoder.judge(prepared)
         for i in range(min(len(decoded.events.rows), _SHOWN - len(events))):
             texts = {role: text.string(i) for role, text in decoded.texts.items()}
+            texts |= {} if decoded.weights is None else {"weight": f"{decoded.weights[i]:.15g}"}
             events.append({"time": _spelt(int(decoded.events.times[i])), **texts})
         for outcome, row in zip(*np.unique(outcomes, return_index=True), strict=True):
             if 0 < outcome < len(Outcome):

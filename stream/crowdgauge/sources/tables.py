@@ -21,7 +21,7 @@ except ImportError:
         "Parquet and tables need an extra; in the checkout: pip install '.[parquet]'"
     ) from None
 
-from crowdgauge.decode.table_fields import TableChunk
+from crowdgauge.decode.table_fields import TableChunk, without_runs
 
 _ROWS = 2**17
 
@@ -122,6 +122,7 @@ def _plain(column: Any) -> Any:
 
     Lists of plain values are left out, since they may be long.
     """
+    column = without_runs(column)
     if pa.types.is_map(column.type):
         pairs = pa.StructArray.from_arrays([column.keys, column.items], ["key", "value"])
         return pa.ListArray.from_arrays(column.offsets, _plain(pairs))

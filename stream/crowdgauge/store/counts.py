@@ -151,6 +151,7 @@ class SlidingCounts:
     def rekey(self, keys: Keys) -> None:
         """Rebuild the table with a new key for each row, adding up those that become equal."""
         self._rebuild(self.state(0) | {"keys": keys}, None)
+        self.keep_only(self.counts > 0)  # since room was made for each of the old rows
 
     def _rebuild(self, state: State, keep: Flags | None) -> None:
         self._empty()

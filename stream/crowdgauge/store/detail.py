@@ -10,6 +10,7 @@ from crowdgauge.decode.text import Ints, Keys
 from crowdgauge.store.snapshot import OTHER, WHOLE, Groups
 
 WATCHED = 4096  # users, as a rule; more would find larger cohorts, and slow each snapshot
+MORE_LISTED = 40  # than are shown, since a user can be near the top of all parts and top of none
 _FEWEST_WATCHED = 256  # users of a partition
 _FEWEST_SAMPLED = 256  # users of a group
 

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from crowdgauge.decode.distinct import distinct
 from crowdgauge.decode.text import Ints, Keys
 from crowdgauge.store import sampling
-from crowdgauge.store.columns import Flags, paired
-from crowdgauge.store.detail import Detail
+from crowdgauge.store.columns import Flags, Rows32, paired
+from crowdgauge.store.detail import MORE_LISTED, Detail
 from crowdgauge.store.key_index import positions
 from crowdgauge.store.ranking import TRACE, busiest
 from crowdgauge.store.ring import PARTS
@@ -203,18 +203,22 @@ def from_users(window: WindowSnapshot, which: Flags, listed: int) -> WindowSnaps
         attendance=Bins.joined([window.attendance.of_groups(others), attendance]),
         slots=window.slots.of_groups(others),
         costs=Costs.joined(
-            [window.costs.of_groups(others), *_costs_of(users, busy, groups[which])]
+            [window.costs.of_groups(others), *_costs_of(users, busy, groups[which], listed)]
         ),
         users=users,
         top=TopUsers.joined([top.of_groups(groups.group[~exact]), _top_of(everyone, top, listed)]),
     )
 
 
-def _costs_of(users: UserSample, busy: TopUsers, groups: Groups) -> list[Costs]:
-    """Bin the `busy` users as they are, and let the others in the sample stand for the rest."""
+def _costs_of(users: UserSample, busy: TopUsers, groups: Groups, listed: int) -> list[Costs]:
+    """Bin the costliest users as they are, and let the others in the sample stand for the rest.
+
+    Those far down among the `busy` are left to the sample, since few of the parts list them.
+    """
     if users.weight is None:
         return []
     users = users.of_groups(groups.group)
+    busy = busy[_costliest(busy, np.zeros(len(busy), np.int32), listed + MORE_LISTED // 2)]
     scale = 1 << groups.level[positions(users.group, groups.group)]
     scale[positions(users.pairs, busy.pairs) >= 0] = 1
     busy = busy[positions(busy.pairs, users.pairs) < 0]
@@ -240,13 +244,18 @@ def _have_repeats(rows: KeyedRows, groups: Keys) -> Flags:
     return np.isin(groups, rows.group[each.firsts[each.counts > 1]])
 
 
+def _costliest(users: UserSample | TopUsers, named: Rows32, count: int) -> Ints:
+    """Return where each group's costliest are."""
+    each = distinct(users.group)
+    scores = users.count if users.weight is None else np.maximum(users.weight, TRACE)
+    labels, limits = np.arange(len(each.keys), dtype=np.int32), each.counts.clip(max=count)
+    return busiest((scores, named, users.pairs, each.inverse), each.keys, labels, limits)
+
+
 def _top_of(users: UserSample, known: TopUsers, listed: int) -> TopUsers:
     """Rank users by exact costs. What no part listed is spread over the parts attended."""
-    each, at = distinct(users.group), positions(users.pairs, known.pairs)
-    scores = users.count if users.weight is None else np.maximum(users.weight, TRACE)
-    columns = scores, (at + 1).clip(max=1), users.pairs, each.inverse
-    labels = np.arange(len(each.keys), dtype=np.int32)
-    rows = busiest(columns, each.keys, labels, each.counts.clip(max=listed))
+    at = positions(users.pairs, known.pairs)
+    rows = _costliest(users, (at + 1).clip(max=1), listed)
     known = TopUsers.joined([known, TopUsers.of(key_array(WHOLE))])  # The last row is for unknown.
     users, top, by_key = users[rows], known[at[rows]], known.reduced(known.key)
     names = by_key.name[positions(users.key, by_key.key)]  # from any group that lists the user

@@ -14,7 +14,7 @@ from crowdgauge.state.format import State
 from crowdgauge.store.budget import MemoryBudget
 from crowdgauge.store.columns import Rows32
 from crowdgauge.store.counts import Added, SlidingCounts
-from crowdgauge.store.detail import WATCHED, Detail
+from crowdgauge.store.detail import MORE_LISTED, WATCHED, Detail
 from crowdgauge.store.floors import WatchFloors
 from crowdgauge.store.groups import GroupTable
 from crowdgauge.store.order import SymbolOrder
@@ -32,7 +32,6 @@ __all__ = ["MORE_LISTED", "Detail", "WindowStore"]
 
 _GROUP_BYTES = 512  # of a group's own row and panes, which cannot be shed, if it is in most panes
 _ORDER_SHARE = 2  # pattern counters, which cannot be sampled, may take one part in so many
-MORE_LISTED = 40  # than are shown, since a user can be near the top of all parts and top of none
 # The users of the groups that are told together are compared, to find those who are in several.
 # Each takes about so many bytes meanwhile, and a sample stands for them if there is no room.
 _COMPARED_BYTES = 160
@@ -308,7 +307,8 @@ class WindowStore:
             case StepTable():
                 table.shed()
             case TransitionTable() if self.symbols:
-                table.shed(self.symbols.shown(), self.groups.events, self._newest)
+                is_most = 2 * table.nbytes > self.nbytes
+                table.shed(self.symbols.shown(), self.groups.events, self._newest, is_most)
 
     def _outline(self, complete_from: int) -> WindowSnapshot:
         roles = {"user": self.users, "symbol": self.symbols, "weight": self.groups.weighted}

@@ -1,19 +1,18 @@
 """Reads a log's past in the order of its events' times, though partitions come by their bytes."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from crowdgauge.config.model import Stream
 from crowdgauge.decode.batch import Batch
-from crowdgauge.decode.text import Ints
+from crowdgauge.decode.decoder import Decoder
 from crowdgauge.errors import UserError
 from crowdgauge.sources.source import Past
 from crowdgauge.store.ring import NEVER
-from crowdgauge.tasks.stream_task import StreamTask
-from crowdgauge.tasks.task import NO_RECORDS
+from crowdgauge.tasks.intake import Intake
 
 _READ_AHEAD = 2**18  # events. A partition is not read while more than its even share of them wait.
 _SPAN_BYTES = 16  # where a value starts and ends
@@ -30,7 +29,10 @@ class _Waiting(NamedTuple):
     def copy_of(events: Batch) -> "_Waiting":
         own = Batch.join([events])
         texts = sum(len(text.data) + _SPAN_BYTES * len(own) for text in own.texts.values())
-        return _Waiting(own, len(own), own.times.nbytes + own.partitions.nbytes + texts)
+        columns = (
+            each.nbytes for each in (own.times, own.partitions, own.weights) if each is not None
+        )
+        return _Waiting(own, len(own), sum(columns) + texts)
 
     def after(self, taken: int) -> "_Waiting":
         """Return the rest, which lets go of the memory once it is less than half."""
@@ -38,18 +40,23 @@ class _Waiting(NamedTuple):
         return self.copy_of(rest) if 2 * len(rest) < self.size else self._replace(events=rest)
 
 
-class AlignedReader(StreamTask):
-    """It decodes and judges as the live task does, but hands the events on in place of counting."""
+class AlignedReader:
+    """It decodes and judges as the live task does, and hands the events on."""
 
     def __init__(self, config: Stream, format_name: str, most_bytes: int) -> None:
-        super().__init__(config, format_name)
-        self._most_bytes = most_bytes
+        self.decoder, self._most_bytes = Decoder(config, format_name), most_bytes
+        self._intake = Intake(config, self.decoder)
         self._waiting: list[_Waiting] = []
         self._ahead = np.zeros(0, np.int64)  # how many of each partition's events are waiting
 
     @property
     def nbytes(self) -> int:
         return sum(each.nbytes for each in self._waiting)
+
+    @property
+    def complete_from(self) -> int:
+        """The time before which records were lost."""
+        return self._intake.complete_from
 
     def batches(self, past: Past) -> Iterator[Batch]:
         """Yield, after each read, the events that every partition has passed. There may be none.
@@ -59,42 +66,23 @@ class AlignedReader(StreamTask):
         partitions = max(past.unread, default=0) + 1
         self._ahead = np.zeros(partitions, np.int64)
         while len(unread := np.array(past.unread, np.int64)):
-            self._settle_finished(unread)
-            progress = np.append(self.watermarks.progress, np.full(partitions, NEVER))
+            self._keep(self._intake.release_finished(unread))
+            progress = np.append(self._intake.watermarks.progress, np.full(partitions, NEVER))
             yield self._take_up_to(int(progress[unread].min()))
             if self.nbytes > self._most_bytes:
                 raise UserError("its partitions are too many to read side by side; raise --memory")
             wanted = unread[self._ahead[unread] <= _READ_AHEAD // len(unread)]
             if chunk := past.read(set(wanted.tolist())):
-                self.feed(chunk, time.time_ns() // 1000)
-        self._settle_finished(unread)
+                events, sample, _ = self._intake.decode(chunk, time.time_ns() // 1000, True)
+                self._intake.close_gaps(sample)  # the filter may let no record of a partition by
+                self._keep(self._intake.admit(events, sample)[0])
+        self._keep(self._intake.release_finished(unread))
         yield self._take_up_to(-NEVER)
 
-    def count(
-        self,
-        events: Batch,
-        outcomes: Ints,
-        until: int = NEVER,
-        is_whole_at: Callable[[int], bool] = lambda _: True,
-    ) -> None:
+    def _keep(self, events: Batch) -> None:
         if len(events):
             self._waiting.append(_Waiting.copy_of(events[np.argsort(events.times, kind="stable")]))
             self._ahead += np.bincount(events.partitions, minlength=len(self._ahead))
-
-    def _settle_finished(self, unread: Ints) -> None:
-        """A partition that has ended brings no more witnesses, and no record to end a gap."""
-        for tracker in (self.watermarks, self._unfiltered):
-            tracker.heard[:] = np.where(
-                np.isin(range(len(tracker.heard)), unread), self._now, NEVER
-            )
-        nothing = self.decoder.no_events()
-        self._judge_and_count(nothing, Batch(nothing.times, nothing.partitions, {}), NO_RECORDS, ())
-        self._gaps = {each: noticed for each, noticed in self._gaps.items() if each in unread}
-        self._close_gaps(nothing)
-
-    def _admit(self, events: Batch, sample: Batch) -> tuple[Batch, Ints]:
-        self._close_gaps(sample)  # the filter may let none of a partition's records through
-        return super()._admit(events, sample)
 
     def _take_up_to(self, end: int) -> Batch:
         cuts = [(w, int(np.searchsorted(w.events.times, end, "right"))) for w in self._waiting]

@@ -4,6 +4,8 @@ Each partition is judged by its own progress, so the verdicts on a backlog do no
 order in which its partitions are read. `strays.py` has the rule for dates that stand alone.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -79,11 +81,11 @@ class WatermarkTracker:
         tally, self.held = np.zeros(len(Outcome), np.int64), None
         if not outcomes.any():
             tally[Outcome.COUNTED] = len(batch)
-            return Batch(times, batch.partitions, batch.texts), tally
+            return replace(batch, times=times), tally
         if (outcomes == _HELD).any():
             self.held = Batch.join([batch[outcomes == _HELD]])
         tally += np.bincount(outcomes, minlength=_HELD)[: len(Outcome)]
-        return Batch(times, batch.partitions, batch.texts)[outcomes == 0], tally
+        return replace(batch, times=times)[outcomes == 0], tally
 
     def follow(self, other: "WatermarkTracker") -> None:
         """Move each partition on to where its records in another WatermarkTracker have come."""

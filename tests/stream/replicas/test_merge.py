@@ -1,11 +1,12 @@
 """Merged Summaries against a single process's on the same partitions."""
 
 import json
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import pytest
-from crowdgauge.config.units import Duration
+from crowdgauge.config.units import Duration, Limit
 from crowdgauge.decode.text import key_of
 from crowdgauge.refit.refitter import Refitter
 from crowdgauge.replicas.latest_snapshots import LatestSnapshots
@@ -14,7 +15,7 @@ from crowdgauge.replicas.partition_snapshot import Mark, PartitionSnapshot
 from crowdgauge.replicas.shards import Inbox
 from crowdgauge.store.budget import MemoryBudget
 from crowdgauge.store.groups import group_key
-from crowdgauge.store.snapshot import key_array
+from crowdgauge.store.snapshot import Snapshot, key_array
 from crowdgauge.store.window import Detail
 from crowdgauge.tasks.merger import SnapshotMerger
 from crowdgauge.tasks.stream_task import StreamTask
@@ -23,7 +24,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from tests.rig import columns
-from tests.rig.columns import chunk_of, stream, summaries_of
+from tests.rig.columns import chunk_of, rows_of, stream, summaries_of
 from tests.rig.partitions import NOW, merged_partitions, pieces_of, snapshots_of, span_of, tasks_of
 
 START = 1_600_000_000
@@ -34,7 +35,7 @@ def dealt(events, partitions, keyed):
     """An event is its second, user and symbol."""
     records = [[] for _ in range(partitions)]
     for i, (second, user, symbol) in enumerate(events):
-        record = {"t": START + second, "u": user, "s": symbol, "g": user % 2}
+        record = {"t": START + second, "u": user, "s": symbol, "g": user % 2, "w": i * i % 11}
         records[(user if keyed else i) % partitions].append(json.dumps(record))
     return records
 
@@ -95,6 +96,117 @@ def test_merging_gives_a_single_process_s_summaries(steps, partitions, keyed):
         single(records, config),
     )
     assert contents(ours) == contents(theirs)
+
+
+WEIGHTED = replace(CONFIG, weight="w", heavy=(Limit("1=20/m"),))
+
+
+def costs_in(snapshot):
+    (window,) = snapshot.windows
+    return (
+        rows_of(window.groups, "group", "cost_by_part"),
+        rows_of(window.sizes, "group", "cost"),
+        rows_of(window.costs, "group bin", "users cost events"),
+        [
+            sorted(rows_of(top, "key", "cost").values())[-CONFIG.listed :]
+            for top in (
+                window.top[window.top.group == each] for each in sorted(window.groups.group)
+            )
+        ],
+    )
+
+
+def watched_in(snapshot):
+    (window,) = snapshot.windows
+    return (
+        rows_of(window.watched, "group key", "name count cost last group_name"),
+        rows_of(window.user_panes, "group key pane", "count cost"),
+    )
+
+
+def actions_in(snapshot):
+    steps, actions = snapshot.windows[0].user_steps, Counter()
+    for (user, _, symbol), by_age in rows_of(steps, "user previous symbol", "by_age").items():
+        actions[user, symbol] += np.array(by_age)
+    return {each: by_age.tolist() for each, by_age in actions.items()}
+
+
+@settings(max_examples=40)
+@given(st.lists(steps, min_size=1, max_size=150), st.integers(1, 4), st.booleans())
+def test_merging_gives_a_single_process_s_costs_and_watched_users(steps, partitions, keyed):
+    seconds = np.cumsum([step for step, _, _ in steps]).tolist()
+    events = [(t, *rest) for t, (_, *rest) in zip(seconds, steps, strict=True)]
+    records = dealt(events, partitions, keyed)
+    ours = merged(snapshots_of(tasks_of(WEIGHTED, records), 1000), WEIGHTED)
+    theirs = single(records, WEIGHTED)
+    assert costs_in(ours) == costs_in(theirs)
+    assert actions_in(ours) == actions_in(theirs)
+    assert watched_in(ours) == watched_in(theirs)
+    if keyed:
+        a, b = (
+            rows_of(s.windows[0].transitions, "group previous key", "count") for s in (ours, theirs)
+        )
+        assert (a, ours.windows[0].unordered) == (b, False)
+
+
+@pytest.mark.parametrize(("users", "events"), [(3, 3000), (20_000, 9000)])
+def test_order_is_unknown_if_few_busy_users_or_many_rare_ones_span_partitions(users, events):
+    random = np.random.default_rng(0)
+    log = [
+        (i / 200, user, "a") for i, user in enumerate(random.integers(users, size=events).tolist())
+    ]
+    for keyed in (True, False):
+        (window,) = merged(snapshots_of(tasks_of(CONFIG, dealt(log, 2, keyed)), 2000)).windows
+        assert (window.unordered, bool(len(window.transitions))) == (not keyed, keyed)
+
+
+def test_users_who_move_to_another_partition_leave_the_order_known():
+    log = [(i / 200, i % 5, "a") for i in range(5000)]
+    records = [*dealt(log[:2500], 1, True), *dealt(log[2500:], 1, True)]
+    (window,) = merged(snapshots_of(tasks_of(CONFIG, records), 2000)).windows
+    assert (window.unordered, window.transitions.count[window.transitions.group == 0]) == (
+        False,
+        4990,
+    )
+
+
+def test_a_partition_watches_its_share_and_those_whose_share_of_a_limit_is_high():
+    """Each of 32 partitions would have 2 events of a user who is at the limit."""
+    config = replace(CONFIG, heavy=(Limit("64/m"),))
+    log = [(1, user, "a") for user in [*range(5000), *range(1000)]]
+
+    def watched(config):
+        (held,) = tasks_of(config, dealt(log, 1, True))
+        rows = held.snapshot(1, NOW, 10, partitions=32).windows[0].watched
+        return {int(name) for name in rows.name.strings()}
+
+    assert (len(watched(CONFIG)), watched(config)) == (256, {*range(1000)})
+
+
+def test_weights_of_users_who_span_partitions_are_estimated_or_else_repartitioned_exactly():
+    """Sevenths have no exact differences, so changes must be sent some other way."""
+    lines = dealt(crowd(9000, 27_000), 3, keyed=False)
+    records = [
+        [json.dumps((e := json.loads(x)) | {"w": e["w"] / 7}) for x in each] for each in lines
+    ]
+    tasks, inbox = tasks_of(WEIGHTED, [each[:8000] for each in records]), Inbox(0, 10)
+    for held, each in zip(tasks, records, strict=True):
+        inbox.put(pieces_of(held, 1)[0])
+        held.feed(chunk_of(each[8000:]), span_of(8000, 9000), NOW * 10**6)
+        inbox.put(pieces_of(held, 1, NOW + 1)[0])
+    exact = single(records, WEIGHTED).windows[0]
+    estimated = merged(snapshots_of(tasks, 1000), WEIGHTED).windows[0]
+    sharded = merged(snapshots_of(tasks, 1, [inbox], NOW + 1), WEIGHTED, NOW + 1).windows[0]
+    assert (estimated.groups.sampled.all(), sharded.groups.sampled.any()) == (True, False)
+    assert (estimated.unordered, sharded.unordered) == (True, True)
+    for window, error in ((estimated, 0.1), (sharded, 1e-12)):
+        for column in ("users", "cost", "events"):
+            ours, theirs = (getattr(each.costs, column).sum() for each in (window, exact))
+            assert ours == pytest.approx(theirs, rel=error)
+        for ours, theirs in zip(
+            *(costs_in(Snapshot(None, (w,)))[3] for w in (window, exact)), strict=True
+        ):
+            assert ours == pytest.approx(theirs, rel=1e-12)
 
 
 def test_a_keyed_topic_is_exact_however_small_the_sample():
@@ -260,11 +372,14 @@ def test_a_large_share_goes_in_pieces_and_other_settings_are_left_out(shares):
     assert not any(map(Assembler(1, CONFIG, 10).add, values))
 
 
-def test_version_2_in_a_topic_is_still_read():
-    """The sample is release 0.1.0's message for these events. It must never be made again."""
+@pytest.mark.parametrize("version", [2, 3])
+def test_earlier_versions_in_a_topic_are_still_read(version):
+    """Each sample is that version's message for these events. It must never be made again."""
     events = [(i / 4, i * i % 31, "abc"[i * i % 7 % 3]) for i in range(200)]
     share = Assembler(0, CONFIG, 10).add(
-        (Path(__file__).parent / "samples/version-2.message").read_bytes()
+        (Path(__file__).parent / f"samples/version-{version}.message").read_bytes()
     )
     assert share.body.shard.count == 1
     assert contents(merged([share])) == contents(single(dealt(events, 1, True)))
+    newer = snapshots_of(tasks_of(CONFIG, dealt([(50, 99, "a")] * 9, 1, True)), 1000)
+    assert [merged(each).windows[0].unordered for each in (newer, [share, *newer])] == [False, True]

@@ -11,6 +11,8 @@ from crowdgauge.errors import UserError
 from crowdgauge.state import format as checkpoint
 from crowdgauge.state.folder import StateFolder
 from crowdgauge.state.identity import difference, identity_of
+from crowdgauge.tasks.stream_task import StreamTask
+from msgspec.structs import replace
 
 from estimators.mixture import search
 from tests.rig.columns import chunk_of, merged, summaries_of
@@ -75,6 +77,24 @@ def test_groups_that_an_earlier_release_put_under_other_stay_there_until_they_ex
     assert users(restored.feed(1050, 1400)) == users(Run().feed(0, 1400))
 
 
+def test_version_3_opens_and_goes_on_exactly(tmp_path):
+    """As for version 1. The sample must never be made again."""
+    shutil.copy(SAMPLES / "version-3.state", tmp_path / "s.state")
+    with closing(StateFolder(str(tmp_path))) as folder:
+        restored = Run().restore(folder.load("s", compare))
+    assert counted(restored.feed(1000, 1250)) == counted(Run().feed(0, 1250))
+
+
+def test_weights_are_saved_with_the_windows_and_with_events_that_wait():
+    config = replace(CONFIG, weight="w")
+    task, restored = StreamTask(config, "json"), StreamTask(config, "json")
+    for time, count in ((1_600_000_000, 50), (1_650_000_000, 1), (1_650_000_001, 30)):
+        restored.restore(checkpoint.read(encoded(task.state())))
+        task, restored = restored, StreamTask(config, "json")
+        task.feed(chunk_of([f'{{"u": "x", "s": "a", "t": {time}, "w": {count}}}'] * count), NOW)
+        assert merged(task).windows[0].groups.cost[0] == (901 if count == 30 else 2500)
+
+
 def test_a_captured_state_is_not_changed_by_later_events():
     run = Run().feed(0, 400)
     state = run.state()
@@ -127,6 +147,8 @@ def test_a_later_release_s_state_is_left_alone(tmp_path):
         ({"kafka": ["a:1"], "cluster": "x"}, {"kafka": ["c:1"], "cluster": "x"}, ()),
         ({"cluster": "x"}, {"cluster": "y"}, ("cluster",)),
         ({}, {"cluster": "y"}, ()),
+        ({}, {"weight": "tokens"}, ("weight",)),
+        ({"weight": "tokens"}, {}, ("weight",)),
         ({"topic": ["t"]}, {"topic": ["t", "u"]}, ()),
         ({"topic": ["t", "u"]}, {"topic": ["t"]}, ("topic",)),
     ],
