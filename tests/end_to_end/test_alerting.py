@@ -3,6 +3,7 @@
 import json
 import re
 import time
+from datetime import datetime
 
 import pytest
 from crowdgauge.config.units import SECOND
@@ -10,14 +11,17 @@ from crowdgauge.simulation.crowd import Crowd
 
 from tests.rig.browser import Browser
 from tests.rig.prometheus import ROOT
-from tests.rig.service import fetch, until
+from tests.rig.service import Service, fetch, until
 from tests.rig.stack import Stack
+from tests.rig.streams import append, events, spread
+from tests.rig.web import JsonService
 
-HEAVY = "CrowdgaugeSustainedHeavyUser"
+HEAVY = "CrowdgaugeHeavyUser"
 MINUTE = 60 * SECOND
 
 
-def test_a_user_at_100x_alerts_is_named_by_the_link_and_clears(tmp_path):
+@pytest.mark.parametrize("directly", [True, False], ids=["sent by us", "raised by the rules"])
+def test_a_user_at_100x_is_one_alert_that_leads_to_their_name_and_clears(tmp_path, directly):
     """Events carry their own times, so a slow machine sees the same windows as a fast one."""
     path, crowd = tmp_path / "events.jsonl", Crowd(500, 500, "uniform", seed=1)
     scraper, clock = Crowd(1, 100, "uniform", seed=2), time.time_ns() // 1000 - 2 * MINUTE
@@ -34,41 +38,78 @@ def test_a_user_at_100x_alerts_is_named_by_the_link_and_clears(tmp_path):
 
     def told(status):
         alerts = (a for a in stack.notifications if a["labels"]["alertname"] == HEAVY)
-        return next((alert for alert in alerts if alert["status"] == status), None)
+        return [alert for alert in alerts if alert["status"] == status]
+
+    def stream_has(query):
+        return until(lambda: stack.prometheus.values(query))
 
     write(15, scraping=False)
     with Stack(tmp_path) as stack:
         flags = (
-            "--user user --time ts --window 10s --grace 1h --refit 200ms "
-            "--listen 0.0.0.0:9750 --token-file /run/token"
-        )
-        stack.start("crowdgauge", ["run", "--file", str(path), "--name", "a&b c", *flags.split()])
+            "--user user --symbol action --time ts --window 10s --grace 1h --heavy 10/s "
+            "--refit 200ms --listen 0.0.0.0:9750 --token-file /run/token"
+        ) + " --alertmanager http://alertmanager:9093" * directly
         stack.start("alertmanager")
+        stack.start("crowdgauge", ["run", "--file", str(path), "--name", "a&b c", *flags.split()])
         stack.start("prometheus")
-        flagged = "window:crowdgauge_sustained_heavy_users:max"
-        assert until(lambda: stack.prometheus.values(flagged)) == [0]
+        assert stream_has("window:crowdgauge_users_seen:max")
 
         write(10, scraping=True)
-        alert = until(lambda: told("firing"))
+        (alert,) = until(lambda: told("firing"))
         link = alert["annotations"]["page"]
-        assert link == f"http://{stack.addresses['crowdgauge']}/?stream=a%26b+c&window=10s#heavy"
+        assert link.startswith(f"http://{stack.addresses['crowdgauge']}/?stream=a%26b+c")
         assert fetch(link)[0] == 401
         with Browser() as browser:
             browser.driver.execute_cdp_cmd("Network.enable", {})
             headers = {"headers": {"Authorization": f"Bearer {stack.token}"}}
             browser.driver.execute_cdp_cmd("Network.setExtraHTTPHeaders", headers)
             browser.open(link)
-            browser.wait_for("#heavy", "user-417")
-            (row,) = (row for row in browser.texts("#heavy tr") if "flagged" in row.lower())
-            assert "user-417" in row
+            browser.wait_for("body", "user-417")
+        # By then the rules have seen the incident several times.
+        stream_has("count_over_time(crowdgauge_incident_open[1h]) > 3")
+        assert bool(stack.prometheus.query(f'ALERTS{{alertname="{HEAVY}"}}')) != directly
         assert not told("resolved")
 
-        write(11, scraping=False)
+        write(30, scraping=False)
         until(lambda: told("resolved"))
+        assert len(told("firing")) == 1
 
         labels = stack.prometheus.query('{__name__=~".+"}')
         logs = [stack.log(name).read_text() for name in stack.addresses]
-        assert "user-417" not in json.dumps([labels, stack.notifications, logs])
+        assert "user-417" not in json.dumps([labels, logs])
+        if directly:
+            assert alert["labels"]["user"] == "user-417"
+            assert {"rate", "limit", "began", "action"} <= alert["annotations"].keys()
+        else:
+            assert "user-417" not in json.dumps(stack.notifications)
+
+
+def test_an_old_attack_pages_nobody_and_a_new_one_keeps_its_alert_through_a_restart(tmp_path):
+    path, posts, now = tmp_path / "events.jsonl", [], time.time()
+    path.write_text(events(spread(5000, now - 3 * 3600, 60), u="then"))
+
+    def sent():
+        return [alert for body in list(posts) for alert in json.loads(body)]
+
+    with JsonService(lambda _, login, body: (200, posts.append(body))) as to:
+        flags = "--user=u", "--time=t", "--heavy=500/h", "--grace=1s", "--from-beginning"
+        command = "run", "--file", path, *flags, "--state-dir", tmp_path / "state"
+        with Service(*command, "--alertmanager", to.url) as service:
+            until(lambda: "then" in service.get("/api/v1/incidents")[1])
+            until(lambda: service.after(5000)["activity"]["events"] == 0)
+            assert service.get("/api/v1/flagged") == (200, '{"flagged":[]}')
+            append(path, events(spread(5000, time.time(), 1), u="now"))
+            until(lambda: any(alert["labels"]["user"] == "now" for alert in sent()))
+            service.process.terminate()
+            service.process.wait()
+        before = len(sent())
+        with Service(*command, "--alertmanager", to.url):
+            until(lambda: len(sent()) > before)
+    firing = [a for a in sent() if datetime.fromisoformat(a["endsAt"]).timestamp() > time.time()]
+    assert {(a["labels"]["user"], a["labels"]["incident"]) for a in firing} == {
+        ("now", sent()[-1]["labels"]["incident"])
+    }
+    assert all(alert in firing for alert in sent() if alert["labels"]["user"] == "now")
 
 
 @pytest.fixture(scope="module")

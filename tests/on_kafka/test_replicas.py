@@ -4,7 +4,7 @@ import json
 import random
 import signal
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import ExitStack
 from itertools import pairwise
 
@@ -12,6 +12,7 @@ import pytest
 
 from tests.rig.live import counting
 from tests.rig.service import Service, until
+from tests.rig.web import JsonService
 
 PARTITIONS = 4
 
@@ -111,6 +112,56 @@ def test_one_two_and_four_replicas_through_restarts_and_kills(group):
     services += group.start()
     group.produce(1000)
     group.agree(*services)
+
+
+@pytest.mark.parametrize("keyed", [True, False])
+def test_any_replica_looks_any_user_up_and_says_when_it_cannot(group, broker, keyed):
+    group = group(keyed)
+    group.produce(3000)
+    services = group.start(2)
+    until(lambda: set(map(counting, services)) == {2})
+    group.agree(*services)
+    counts = Counter(event["u"] for event in group.log)
+
+    def look_up(service, user):
+        reply = json.loads(service.get(f"/api/v1/users/{user}")[1])
+        return reply["partial"], reply["windows"][0]
+
+    until(lambda: not look_up(services[0], 1)[0] and not look_up(services[1], 1)[0])
+    for user in (1, 2, 3, 4, 30, *list(counts)[-4:]):
+        for service in services:
+            partial, found = look_up(service, user)
+            rank = 1 + sum(count > counts[user] for count in counts.values())
+            assert (partial, found["events"], found["rank"]) == (False, counts[user], rank)
+            assert sum(step["events"] for step in found["activity"]) == counts[user]
+            assert found["rank_is_exact"] or not keyed
+    assert services[0].get("/api/v1/users/nobody")[0] == 404
+    keys = {each.key() for each in broker.committed_records(f"g-{group.topic}-summaries")}
+    assert len([key for key in keys if key.startswith((b"#question", b"#reply"))]) <= 1 + PARTITIONS
+    assert "skipping" not in services[0].log + services[1].log
+
+    services[1].process.send_signal(signal.SIGSTOP)
+    partial, found = look_up(services[0], "nobody")
+    assert (partial, found["verdict"]) == (True, "unknown")
+
+
+def test_replicas_send_one_alert_for_one_culprit(group, broker):
+    group, sent = group(True), defaultdict(set)
+
+    def take(path, _, body):
+        sent[path] |= {json.dumps(alert["labels"]) for alert in json.loads(body)}
+        return 200, {}
+
+    with JsonService(take) as to:
+        services = [
+            group.start(1, "--heavy=500/h", f"--alertmanager={to.url}/{n}")[0] for n in "ab"
+        ]
+        until(lambda: set(map(counting, services)) == {2})
+        event = json.dumps({"u": "k17", "s": "v", "g": 1, "t": time.time()})
+        broker.produce(group.topic, [{"value": event, "partition": 1}] * 3000)
+        until(lambda: sum("HeavyUser" in str(each) for each in list(sent.values())) == 2)
+    (labels,) = (each for each in set.union(*sent.values()) if "HeavyUser" in each)
+    assert json.loads(labels)["user"] == "k17"
 
 
 def test_counters_and_windows_outlive_every_replica(group):

@@ -26,8 +26,9 @@ SERVICES = yaml.safe_load(COMPOSE.read_text())["services"]
 class Stack(ExitStack):
     """Use it in a `with`. `notifications` are the alerts that reached Alertmanager's webhook."""
 
-    def __init__(self, folder, kafka_flags=()):
+    def __init__(self, folder, kafka_flags=(), real_waits=False):
         super().__init__()
+        self._wait = r"\g<0>" if real_waits else r"\1: 1s"
         self._folder, self.kafka_flags = folder, kafka_flags
         self.addresses = {name: f"127.0.0.1:{free_port()}" for name in _PORTS}
         self.prometheus = Prometheus(f"http://{self.addresses['prometheus']}")
@@ -88,7 +89,7 @@ class Stack(ExitStack):
                 shutil.copy(ROOT / source, outside)
             else:
                 for path in shutil.copytree(ROOT / source, outside).rglob("*.yml"):
-                    path.write_text(re.sub(_WAITS, r"\1: 1s", self._local(path.read_text())))
+                    path.write_text(re.sub(_WAITS, self._wait, self._local(path.read_text())))
         return mounts
 
     def _add_webhook(self, path):

@@ -3,11 +3,13 @@
 import asyncio
 import socket
 import ssl
+import string
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from http import HTTPStatus
 from typing import Self
+from urllib.parse import quote
 
 from tornado.httputil import HTTPServerRequest
 
@@ -82,7 +84,9 @@ class Server:
             return Reply(HTTPStatus.METHOD_NOT_ALLOWED, b"only GET and HEAD\n", headers=_ALLOW)
         if not self._access.admits(request.path, request.headers):
             return token_needed(prompt=TOKEN_HEADER not in request.headers)  # The page sends it.
-        target, with_ids = str(request.uri), self._access.is_held_by(request.headers)
+        # curl sends bytes past ASCII as they are, and tornado reads them as Latin-1.
+        target = quote(str(request.uri), string.punctuation, "latin-1")
+        with_ids = self._access.is_held_by(request.headers)
         gzip = accepts_gzip(request.headers.get("Accept-Encoding", ""))
         if request.path in INSTANT_PATHS:
             reply = answer(target, self._now(), with_ids)

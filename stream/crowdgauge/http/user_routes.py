@@ -43,7 +43,7 @@ def _flagged(request: Request, query: _FlaggedQuery) -> Reply:
 
 def _user(request: Request, query: WindowQuery) -> Reply:
     """Any user: their events, cost, rank, activity, groups, verdict and incidents."""
-    typed = unquote_to_bytes(request.rest.encode("latin-1", "replace"))  # as the server read it
+    typed = unquote_to_bytes(request.rest)
     if not (reply := look_up(request.now, typed, query.stream, query.window)):
         return refusal(HTTPStatus.NOT_FOUND, NO_WINDOW)
     if reply.partial or reply.incidents or any(w.verdict != "absent" for w in reply.windows):

@@ -12,8 +12,9 @@ from msgspec import Struct
 
 from crowdgauge.decode.text import Text
 from crowdgauge.store.snapshot import WHOLE, WindowSnapshot, key_array
-from crowdgauge.store.window import Detail
 from crowdgauge.tasks.task import Task
+
+_ROUNDING = 1e-12  # Sums of the same weights in another order may differ by about this share.
 
 
 class Question(Struct, frozen=True):
@@ -42,8 +43,15 @@ class UserTrace:
 
 
 def answers_of(task: Task, question: Question) -> list[Answer]:
-    detail = Detail(key_array(), with_other=False, users=key_array(question.key))
-    return [Answer(window, 0) for window in task.snapshot(detail).windows]
+    answers = []
+    for store in task.stores:
+        with task.lock:
+            window = store.look_up(key_array(question.key), task.complete_from)
+            known = len(window.watched) or store.name in question.costs
+            # The user may have gone on since the question, and must not count as costlier.
+            cost = max(cost_in(window), question.costs.get(store.name, 0)) * (1 + _ROUNDING)
+            answers.append(Answer(window, store.users_above(cost) if known else None))
+    return answers
 
 
 def cost_in(window: WindowSnapshot) -> float:

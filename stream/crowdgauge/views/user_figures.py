@@ -68,7 +68,9 @@ def figures_of(
     parts: Sequence[WindowSnapshot], key: int, whole: Report, config: Counting
 ) -> UserInWindow:
     """Return what the counts alone say of a user, from snapshots of different partitions."""
-    user, parts = key_array(key), [each for each in parts if each.start is not None]
+    user, end = key_array(key), max((each.end or 0 for each in parts), default=0)
+    # As in a merge, a part that ended before the window began is left out.
+    parts = [p for p in parts if p.end is not None and p.end > end - p.ring.length]
     # Sampling keeps all the events only of those in the sample.
     short = any(p.groups.sampled[0] and not in_sample(user, p.groups.level[:1])[0] for p in parts)
     found = UserInWindow(
@@ -87,7 +89,7 @@ def figures_of(
         return found
     weighted, ring, cost = parts[0].weighted, parts[0].ring, float(own.cost.sum())
     holding = [each for each in parts if user[0] in each.watched.key]
-    start, end = min(p.start or 0 for p in holding), max(p.end or 0 for p in parts)
+    start = min(p.start or 0 for p in holding)
     start = min(start, max(min(p.start or 0 for p in parts), ring.start_of(ring.oldest_at(end))))
     dated, total = not any(p.undated for p in parts), sum(float(p.groups.cost[0]) for p in parts)
     groups = _groups(rows[rows.group > OTHER], weighted)
