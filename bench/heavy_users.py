@@ -1,13 +1,13 @@
-"""False alarms about heavy users, against a plain count threshold at the same recall.
+"""How well heavy users are told from lucky ones: python -m bench.heavy_users
 
-A false alarm is a user who is named in one window and is not above the threshold in the next.
-Users are named by the service's own code, and count as named if they would raise its alert.
-
-    python -m bench.heavy_users
+Every window goes through the service's own store and refit. A false alarm is a user who is flagged
+in one window and is not above the limit in the next.
 """
 
 from contextlib import closing
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 
 import numpy as np
 from crowdgauge.config.model import Counting
@@ -18,14 +18,34 @@ from crowdgauge.refit.fits import refit
 from crowdgauge.simulation.crowd import SHAPES
 from crowdgauge.sources.file_format import format_of
 from crowdgauge.sources.file_reader import FileReader
-from crowdgauge.store.summary import ActivitySummary, TopUser
+from crowdgauge.store.ring import Ring
 
 from bench.activity.logs import FOLDER, HOUR
 from bench.activity.table import print_table
-from estimators import Attendance, Profile
+from bench.history.logs import events_of
+from estimators.heavy import FAR
+from tests.rig.columns import Window, batch_of
 
-USERS, HOURS, LISTED = 5000, 24, 1000
+USERS, HOURS = 5000, 24
 PERCENTILES = (95, 99)
+CROWDS = {  # the mean events in a visit, and the spreads of log weights within and between users
+    "Poisson users": (1,),
+    "Visits of 3 events": (3,),
+    "Visits of 10 events": (10,),
+    "Weights, 1 within users": (1, (1, 0)),
+    "Weights, 1 within and 1 between": (1, (1, 1)),
+    "Visits of 5, weights 1 and 0.5": (5, (1, 0.5)),
+    "Weights, 2 within users": (1, (2, 0)),
+}
+UNTOUCHED = {  # windows in hours
+    "wikipedia-edits": 1,
+    "web-access": 6,
+    "ocean-api": 24,
+    "loan-steps": 24,
+    "student-messages": 24,
+    "math-answers": 24,
+    "shop-orders": 24,
+}
 REAL = {
     "Wikipedia editors": ("wikipedia-edits.jsonl.gz", "user", (1, 2, 4)),
     "Wikipedia pages": ("wikipedia-edits.jsonl.gz", "page", (1, 2, 4)),
@@ -38,7 +58,8 @@ REAL = {
 class Log:
     users: np.ndarray  # numbered from 0
     times: np.ndarray  # in seconds from the start
-    rates: np.ndarray | None = None  # each user's true events an hour
+    rates: np.ndarray | None = None  # each user's true cost an hour
+    weights: np.ndarray | None = None
 
     def counts(self, start, seconds):
         inside = (self.times >= start) & (self.times < start + seconds)
@@ -70,29 +91,31 @@ def real(name, field):
     return Log(np.unique(np.concatenate(keys), return_inverse=True)[1], times - times.min())
 
 
-def judged(log, start, seconds, **settings):
+def summary_of(log, start, seconds, config, observed=None):
+    """One window of the log, through the service's own store. It may be `observed` only so long."""
+    end = start + (observed or seconds)
+    rows = np.flatnonzero((log.times >= start) & (log.times < end))
+    rows = rows[np.argsort(log.times[rows], kind="stable")]
+    times = ((log.times[rows] - start) * SECOND).astype(np.int64)
+    weights = None if log.weights is None else log.weights[rows]
+    batch = batch_of(times, None, weights, user=log.users[rows].tolist())
+    window = Window(Ring(int(seconds * SECOND)), config, ["user"])
+    window.add(batch)
+    window.advance(int((end - start) * SECOND) - 1)
+    return window.summaries()[0]
+
+
+def judged(log, start, seconds, observed=None, **settings):
     """The report on one window, with its heavy users."""
-    inside = (log.times >= start) & (log.times < start + seconds)
-    users, times, counts = log.users[inside], log.times[inside], log.counts(start, seconds)
-    attendance = Attendance.of(users, times, start, start + seconds)
-    by_part = np.zeros((len(counts), attendance.parts), np.int64)
-    parts = ((times - start) * attendance.parts / seconds).astype(np.int64)
-    np.add.at(by_part, (users, parts), 1)
-    profile = Profile.of(counts)
-    busiest = np.argsort(-counts, kind="stable")[: min(LISTED, profile.users)].tolist()
-    seen = ActivitySummary(
-        profile,
-        attendance,
-        None,
-        tuple(TopUser(str(user), tuple(by_part[user].tolist())) for user in busiest),
-    )
-    config = Counting(top=LISTED, **settings)
-    report = counts_report(seen, profile.events, seconds, config)
-    return with_rates(report, seen, refit(seen, config, None), config)
+    config = Counting(weight=None if log.weights is None else "weight", **settings)
+    summary = summary_of(log, start, seconds, config, observed)
+    seen = summary.activity
+    report = counts_report(seen, summary.events, (summary.end - summary.start) / SECOND, config)
+    return with_rates(report, seen, refit(seen, config, None), config) if summary.events else report
 
 
 def named(report):
-    return [int(user.user) for user in report.top if user.flagged and user.sustained]
+    return [int(user.user) for user in report.flagged]
 
 
 @dataclass(frozen=True)
@@ -108,8 +131,11 @@ class Score:
         return Score(*(ours + theirs for ours, theirs in pairs))
 
 
-def score(log, seconds, percentile):
-    """The threshold lies just above that percentile of the counts in all the log's windows."""
+def score(log, seconds, percentile, near_only=True):
+    """The limit lies just above that percentile of the counts in all the log's windows.
+
+    With `near_only`, users whose count may be far over it are left out, for both rules.
+    """
     starts = np.arange(round(log.times.max() / seconds, 1) // 1) * seconds
     counts = np.array([log.counts(start, seconds) for start in starts])
     threshold = np.floor(np.percentile(counts[counts > 0], percentile)) + 0.5
@@ -117,6 +143,9 @@ def score(log, seconds, percentile):
     alerts = np.zeros_like(heavy_next)
     for row, start in zip(alerts, starts, strict=False):
         row[named(judged(log, start, seconds, heavy=(Limit(f"{threshold}/{seconds}s"),)))] = True
+    if near_only:
+        near = now <= FAR * threshold
+        now, heavy_next, alerts = now * near, heavy_next & near, alerts & near
     caught = (alerts & heavy_next).sum()
     lucky = np.nan
     if log.rates is not None:
@@ -153,18 +182,86 @@ def logs():
 
 def false_alarm_rows():
     for name, log, hours in logs():
-        first, *rest = (score(log, h * HOUR, p) for h in hours for p in PERCENTILES)
-        total = sum(rest, first)
-        ours, plain = total.false_alarms, total.plain_false_alarms
-        lucky = total.not_truly_heavy / max(1, total.caught + ours)
+        near, everyone = (
+            reduce(add, (score(log, h * HOUR, p, near_only) for h in hours for p in PERCENTILES))
+            for near_only in (True, False)
+        )
+        lucky = near.not_truly_heavy / max(1, near.caught + near.false_alarms)
         yield (
             name,
-            f"{total.caught:,} of {total.heavy:,}",
-            f"{ours:,}",
-            f"{plain:,.0f}",
-            f"{ours / plain:.2f}" if plain else "",
+            f"{near.caught:,} of {near.heavy:,}",
+            f"{near.false_alarms:,} / {near.plain_false_alarms:,.0f}",
             "" if np.isnan(lucky) else f"{lucky:.1%}",
+            f"{everyone.caught:,} of {everyone.heavy:,}",
+            f"{everyone.false_alarms:,} / {everyone.plain_false_alarms:,.0f}",
         )
+
+
+def weighted(log, seed, within, between):
+    """Give events lognormal weights, with these spreads within a user's and between users."""
+    random = np.random.default_rng([seed, 2])
+    means = random.lognormal(4, between, len(log.rates))
+    weights = means[log.users] * random.lognormal(-(within**2) / 2, within, len(log.users))
+    return Log(log.users, log.times, log.rates * means, weights)
+
+
+@dataclass(frozen=True)
+class Calibration:
+    coverage: float  # of the heavy count's 90% interval
+    count: float  # over the true one
+    chances: np.ndarray  # of the costliest users
+    truths: np.ndarray  # whether each of them is heavy
+    quantiles: np.ndarray  # the 50th, 90th and 99th percentiles, over the true ones
+
+    def within(self, least, most):
+        """The mean of the chances in this range, and the share of those users who are heavy."""
+        inside = (least < self.chances) & (self.chances <= most)
+        return self.chances[inside].mean(), self.truths[inside].mean()
+
+
+def calibration(visit, weights=None, crowds=40, users=3000):
+    """Crowds drawn afresh, under limits that one user in 10 or in 100 truly exceeds, by turns."""
+    covered, counted, chances, truths, quantiles = [], [], [], [], []
+    for seed in range(crowds):
+        rates = np.random.default_rng([seed, 1]).lognormal(1, 1.3, users) * visit**0.5
+        log = simulated(seed, visit, hours=1, rates=rates)
+        log = weighted(log, seed, *weights) if weights else log
+        limit = round(np.quantile(log.rates, (0.9, 0.99)[seed % 2]), 3)
+        report = judged(log, 0, HOUR, heavy=(Limit(f"{limit}/h"),), top=users // 3)
+        heavy, estimate = log.rates > limit, report.heavy_users
+        covered.append(estimate.low <= heavy.sum() <= estimate.high)
+        counted.append(estimate.value / heavy.sum())
+        chances += [user.heavy_probability for user in report.top]
+        truths += [heavy[int(user.user)] for user in report.top]
+        found = [report.rate_quantiles[percentile] * HOUR for percentile in ("50", "90", "99")]
+        quantiles.append(found / np.percentile(log.rates[np.unique(log.users)], [50, 90, 99]))
+    means = np.mean(covered), np.mean(counted)
+    return Calibration(*means, np.array(chances), np.array(truths), np.mean(quantiles, axis=0))
+
+
+def calibration_rows():
+    for name, kind in CROWDS.items():
+        found = calibration(*kind)
+        ranges = (found.within(*each) for each in ((0.1, 0.5), (0.5, 0.9), (0.9, 1)))
+        yield (
+            name,
+            f"{found.count:.2f}",
+            f"{found.coverage:.0%}",
+            *(f"{said:.0%} / {true:.0%}" for said, true in ranges),
+            ", ".join(f"{ratio:.2f}" for ratio in found.quantiles),
+        )
+
+
+def untouched_rows(most=60):
+    """Who is flagged under the limit from one window, in up to `most` windows of each real log."""
+    for name, hours in UNTOUCHED.items():
+        users, times = events_of(name)
+        log = Log(users, times - times[0])
+        starts = np.arange(0, log.times[-1] - hours * HOUR, hours * HOUR)
+        reports = [judged(log, start, hours * HOUR) for start in starts[:: -(-len(starts) // most)]]
+        lists = [named(report) for report in reports if report.heavy_rate]
+        counts = len(lists), sum(map(bool, lists)), len(set().union(*lists))
+        yield name, f"{hours}h", *map(str, counts)
 
 
 def automatic_threshold_rows(crowds=100):
@@ -186,13 +283,14 @@ def automatic_threshold_rows(crowds=100):
 
 
 if __name__ == "__main__":
-    print_table(
-        "At equal recall",
-        ["Log", "Caught", "False alarms", "Plain threshold's", "Ratio", "Not truly heavy"],
-        false_alarm_rows(),
-    )
-    print_table(
-        "The automatic threshold",
-        ["Crowd", "Users", "Someone flagged", "Scraper flagged", "Threshold, with it over without"],
-        automatic_threshold_rows(),
-    )
+    chances = ["Chances 10-50%: said / true", "50-90%", "Over 90%"]
+    header = ["Crowd", "Count over truth", "Covered", *chances, "p50, p90, p99 over truth"]
+    print_table("Calibration", header, calibration_rows())
+    alarms = "false alarms / plain rule's"
+    header = ["Log", "Near: caught", alarms, "not truly heavy", "All: caught", alarms]
+    print_table("At equal recall", header, false_alarm_rows())
+    header = ["Crowd", "Users", "Someone flagged", "Scraper flagged", "Limit, with it over without"]
+    print_table("The limit from one window", header, automatic_threshold_rows())
+    if FOLDER.is_dir():
+        header = ["Log", "Window", "Windows", "With someone flagged", "Distinct users flagged"]
+        print_table("The limit from one window, on real logs", header, untouched_rows())

@@ -7,8 +7,11 @@ from estimators.estimate import Estimate
 from estimators.fit import Fit
 from estimators.forecast import Forecast, forecast
 from estimators.history import History, Observation
+from estimators.noise import Noise
 from estimators.profile import Profile
 from estimators.symbols import msbe
+from estimators.true_rates import TrueRates
+from estimators.usage import Usage
 from estimators.warm import warm_start, warm_state
 
 __all__ = [
@@ -18,8 +21,11 @@ __all__ = [
     "Fit",
     "Forecast",
     "History",
+    "Noise",
     "Observation",
     "Profile",
+    "TrueRates",
+    "Usage",
     "fit_bernoulli",
     "fit_distribution",
     "fit_poisson",

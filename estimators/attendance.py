@@ -113,6 +113,10 @@ class Attendance:
         """Return the number of users present in each part."""
         return self._by_part[0, :].copy()
 
+    def visited_once(self) -> int:
+        """Return the number of users who were present only in one part, or in two neighbours."""
+        return _visited_once(self.patterns, self.users)
+
     def discovery(self) -> Ints:
         """Return the number of users seen by the end of each part."""
         return self._by_part[1, :].cumsum()
@@ -136,6 +140,14 @@ def parts_in(pattern: int) -> int:
     while pattern:
         pattern, parts = pattern & (pattern - 1), parts + 1
     return parts
+
+
+@loop
+def _visited_once(patterns: Ints, users: Ints) -> int:
+    once = 0
+    for i in range(len(patterns)):
+        once += users[i] * (patterns[i] < 4 * (patterns[i] & -patterns[i]))
+    return once
 
 
 @loop

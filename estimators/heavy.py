@@ -1,127 +1,61 @@
-"""Who is heavy rather than lucky. Rates and durations are in the unit of the Poisson fit."""
+"""Who is over a limit: those who are far over it, and of the rest the heavy but not the lucky."""
 
 import math
-from collections.abc import Sequence
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from estimators.attendance import Attendance, parts_in
-from estimators.compiled import kernel, loop
-from estimators.fit import FEWEST_USERS, Fit
-from estimators.profile import Floats, Ints, Profile
+from estimators.compiled import loop
+from estimators.noise import FEWEST_SLOTS, Noise, busy_parts
+from estimators.profile import Floats, Ints
 
 Bools = NDArray[np.bool_]
 
-# The automatic threshold. Each trades catching a smaller outlier for naming an ordinary user.
-OUTLIER_SHARE = 0.05  # of users, at the top, who may be outliers without raising it
-FEWEST_OUTLIERS = 3  # in a small crowd, this many may be
-ORDINARY_ABOVE = 0.005  # users whom a lognormal crowd is expected to have above it
-LEAST_MULTIPLE = 5.0  # of the busiest ordinary rate; it decides where users are alike
-FEWEST_EVENTS = 12.0  # in a window; fewer cannot show whether a user keeps going
+# Each trades flagging a burst sooner for flagging a user who had an unusually long visit.
+FAR = 2.0  # times what a limit allows; less is never far over it
+ALWAYS_FAR = 3.0  # so many times is far over it, however noisy the crowd
+FAR_Z = 4.0  # between the two, it takes so many standard deviations
+FEWEST_EVENTS = 12.0  # a window that allows only a few cannot show that a longer period is overrun
 
 SLOTS = 6
-FEWEST_SLOTS = 3  # fewer cannot tell steady use from a burst
-STEADY_DISPERSION = 1.5  # up to this, a crowd's counts are taken to be Poisson
 BURST_Z = 3.5  # about one steady user in a hundred has a busiest stretch this far above their mean
-_VISITS = np.geomspace(1, 100, 4096)  # in events; presence cannot tell longer ones apart
-_NORMAL = NormalDist()
 
 
-def outlier_rate(fit: Fit) -> float | None:
-    """Return a rate that no ordinary user of this crowd is likely to have, or None if it is tiny.
+class Limit(NamedTuple):
+    """A limit of `rate` a second, over `period` seconds, in a window of `window` seconds.
 
-    Outliers must not raise it. So the busiest users are set aside at first, and let back in for
-    as long as they turn out to be below the rate that the others imply.
+    `seconds` of the window have been observed.
+
+    >>> Limit(500 / 3600, period=3600, window=3600, seconds=3600).far(Noise())
+    1000.0
+    >>> Limit(500 / 3600, period=3600, window=3600, seconds=60).far(Noise())
+    500.0
     """
-    users = fit.profile.users
-    if users < FEWEST_USERS:
-        return None
-    least = FEWEST_EVENTS / (fit.duration * fit.sample_rate)
-    aside = math.ceil(OUTLIER_SHARE * users)
-    while True:
-        rate = max(least, _end_of_tail(fit, aside))
-        above = round(float(fit.multiplicities @ (fit.rates > rate)))
-        if above >= aside:
-            return rate
-        aside = above
 
+    rate: float
+    period: float
+    window: float
+    seconds: float
 
-def _end_of_tail(fit: Fit, aside: int) -> float:
-    """Find where a lognormal through two quantiles of the users has `ORDINARY_ABOVE` left."""
-    users = fit.profile.users - aside
-    anchor = -_NORMAL.inv_cdf(max(OUTLIER_SHARE, FEWEST_OUTLIERS / users))
-    levels = [_NORMAL.cdf(z) * users / fit.profile.users for z in (anchor - 1, anchor)]
-    lower, upper = fit.rate_quantiles(levels).tolist()
-    reach = -_NORMAL.inv_cdf(ORDINARY_ABOVE / users) - anchor
-    return float(upper * max(LEAST_MULTIPLE, math.pow(upper / lower, reach)))
+    @property
+    def allowed(self) -> float:
+        """The cost that it allows in the time observed."""
+        return self.rate * self.seconds
 
+    @property
+    def least(self) -> float:
+        """The cost that it allows in its own period, or in the window if that is shorter."""
+        return self.rate * min(self.period, self.window)
 
-def dispersion(profile: Profile, attendance: Attendance) -> float:
-    """Return the variance of a user's count over its mean: 1 for Poisson users, more for sessions.
-
-    Users who act in visits are present in fewer parts than their counts imply. The mean visit s
-    is the one that explains the presence seen, and geometric visits have a dispersion of 2s - 1.
-    """
-    return _dispersion(profile.counts, profile.prevalences, attendance.present(), _VISITS)
-
-
-@kernel
-def _dispersion(counts: Ints, prevalences: Ints, present: Ints, visits: Floats) -> float:
-    busy, total = _busy(present)
-    if busy < FEWEST_SLOTS or _parts_filled(counts, prevalences, present, 1.0) <= 1.01 * total:
-        return 1.0
-    low, high = 0, len(visits) - 1
-    while low < high:
-        middle = (low + high) // 2
-        if _parts_filled(counts, prevalences, present, visits[middle]) > total:
-            low = middle + 1
-        else:
-            high = middle
-    return 2 * float(visits[low]) - 1
-
-
-@loop
-def _busy(present: Ints) -> tuple[int, int]:
-    """Return the number of parts that have users, and the sum of those users."""
-    busy = total = 0
-    for users in present:
-        busy, total = busy + (users > 0), total + users
-    return busy, total
-
-
-@kernel
-def _parts_filled(counts: Ints, prevalences: Ints, present: Ints, visit: float) -> float:
-    """Sum the parts in which users are expected, if their visits have this mean length.
-
-    A user's first event opens a visit, and each later one does with a chance of `1 / visit`.
-    """
-    total, filled = _busy(present)[1], 0.0
-    for users in present:
-        share, count = users / total, 1
-        absent = 1 - share
-        for i in range(len(counts)):
-            if absent > 1e-17:
-                absent *= (1 - share / visit) ** (counts[i] - count)
-            count = counts[i]
-            filled += prevalences[i] * (1 - absent)
-    return filled
-
-
-def heavy_probability(fit: Fit, counts: ArrayLike, rate: float, dispersion: float = 1) -> Floats:
-    """For a user with each count, return the probability that their true rate exceeds `rate`.
-
-    The fitted crowd is the prior. Where events come in visits, a count holds less evidence, so
-    its log-likelihood is divided by the dispersion (Wedderburn's quasi-likelihood).
-    """
-    if dispersion <= STEADY_DISPERSION:
-        return fit.heavy_probability(counts, rate)
-    means = fit.rates * (fit.duration * fit.sample_rate)
-    evidence = (np.asarray(counts)[:, None] * np.log(means) - means) / dispersion
-    odds = np.exp(evidence - evidence.max(axis=1, keepdims=True)) * fit.multiplicities
-    return np.asarray(np.minimum(odds @ (fit.rates > rate) / odds.sum(axis=1), 1.0))
+    def far(self, noise: Noise, sample_rate: float = 1.0) -> float:
+        """Return the cost seen in the window above which a user is far over the limit."""
+        allowed = self.allowed * sample_rate
+        by_luck = noise.costs((math.sqrt(noise.counts(allowed)) + FAR_Z / 2) ** 2)
+        few = min(noise.costs(FEWEST_EVENTS / noise.excess), self.rate * self.period)
+        at_most = max(ALWAYS_FAR * allowed, few)
+        return max(FAR * allowed, min(by_luck, at_most), self.least * sample_rate)
 
 
 class Conduct(NamedTuple):
@@ -129,21 +63,21 @@ class Conduct(NamedTuple):
 
     A user is `sustained` who was present in two thirds of the window's sixths. That is None if too
     few sixths had anyone to tell. A user has `stopped` who is absent from the latest parts.
-    `counts` are the users' events, less any burst on top of a sustained user's usual activity.
+    `steady` is the share of each user's cost that is no burst on top of a sustained activity.
     """
 
     sustained: Bools | None
     stopped: Bools
-    counts: Ints
+    steady: Floats
 
 
 def conduct(by_part: Ints, attendance: Attendance, dispersion: float = 1.0) -> Conduct:
     """Judge each user by their row of events in the attendance's parts."""
     users, present = len(by_part), attendance.present()
     sustained, stopped = np.empty(users, np.bool_), np.empty(users, np.bool_)
-    counts = np.empty(users, np.int64)
-    known = _judge(by_part, attendance.events, present, dispersion, sustained, stopped, counts)
-    return Conduct(sustained if known else None, stopped, counts)
+    steady = np.ones(users)
+    known = _judge(by_part, attendance.events, present, dispersion, sustained, stopped, steady)
+    return Conduct(sustained if known else None, stopped, steady)
 
 
 @loop
@@ -154,7 +88,7 @@ def _judge(
     dispersion: float,
     sustained: Bools,
     stopped: Bools,
-    counts: Ints,
+    steady: Floats,
 ) -> bool:
     """Fill in a `Conduct`, and return whether `sustained` is known.
 
@@ -174,7 +108,8 @@ def _judge(
             if events[part] and row[part]:
                 attended |= 1 << part * min(parts, SLOTS) // parts
         sustained[user] = known and 3 * parts_in(attended) >= 2 * parts_in(sixths)
-        counts[user] = _without_burst(row, count, present, dispersion) if sustained[user] else count
+        if sustained[user]:
+            steady[user] = _without_burst(row, count, present, dispersion) / count
         # The last part of a sliding window may also hold its oldest events. So presence there
         # counts only for a user absent from the first, or one who left would seem to come back.
         goes_on = row[next_to_last] > 0 or (row[last] > 0 and row[first] == 0)
@@ -189,7 +124,7 @@ def _without_burst(row: Ints, count: int, present: Ints, dispersion: float) -> i
     A burst fits in two neighbouring parts. Where the busiest two hold more than chance explains,
     the count is what the other parts imply for the whole window.
     """
-    (busy, total), peak, rest = _busy(present), BURST_Z, count
+    (busy, total), peak, rest = busy_parts(present), BURST_Z, count
     for part in range(1, len(row)):
         share, pair = (present[part] + present[part - 1]) / total, row[part] + row[part - 1]
         if busy < SLOTS or share > 1 / 2:
@@ -200,19 +135,18 @@ def _without_burst(row: Ints, count: int, present: Ints, dispersion: float) -> i
     return rest
 
 
-def discoveries(probabilities: Sequence[float], false_discovery_rate: float) -> list[bool]:
+def discoveries(probabilities: ArrayLike, false_discovery_rate: float) -> Bools:
     """Mark the longest list, likeliest first, whose expected share of mistakes is within the rate.
 
     Nobody is listed who is more likely a mistake than not, whatever room the others leave.
 
-    >>> discoveries([0.9, 1.0, 0.6, 0.99], 0.05)
+    >>> discoveries([0.9, 1.0, 0.6, 0.99], 0.05).tolist()
     [True, True, False, True]
     """
-    listed, mistakes = [False] * len(probabilities), 0.0
-    order = sorted(range(len(listed)), key=probabilities.__getitem__, reverse=True)
-    for rank, user in enumerate(order, 1):
-        mistakes += 1 - probabilities[user]
-        if probabilities[user] <= 0.5 or mistakes / rank > false_discovery_rate:
-            break
-        listed[user] = True
+    chances = np.asarray(probabilities, np.float64)
+    listed = chances > 0.5
+    if len(likely := listed.nonzero()[0]):
+        likely = likely[np.argsort(-chances[likely], kind="stable")]
+        mistakes = (1 - chances[likely]).cumsum()
+        listed[likely] = mistakes <= false_discovery_rate * np.arange(1, len(likely) + 1)
     return listed

@@ -58,3 +58,13 @@ def top_share(rates: Floats, users: Floats, busiest: float) -> float:
         top, total = top + min(users[j], busiest) * rates[j], total + users[j] * rates[j]
         busiest = max(busiest - users[j], 0.0)
     return top / total if total else math.nan
+
+
+@loop
+def at_rank(rates: Floats, users: Floats, rank: float) -> float:
+    """Return the highest rate after those of the `rank` busiest users, or 0 if there is none."""
+    for j in range(len(rates)):
+        rank -= users[j]
+        if rank < 0:
+            return float(rates[j])
+    return 0.0

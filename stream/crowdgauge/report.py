@@ -53,7 +53,7 @@ class TopUserReport(Struct, frozen=True):
     events: int
     heavy_probability: float | None
     sustained: bool | None
-    flagged: bool = False  # listed as heavy, within the false-discovery rate; never a burst
+    flagged: bool = False  # far over a limit, or steadily over it within the false-discovery rate
     exempt: bool = False
     stopped: bool = False  # absent from the end of the window
     weight: float | None = None

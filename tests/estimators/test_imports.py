@@ -22,9 +22,10 @@ def test_the_default_fit_does_not_import_scipys_special_functions():
     """They would add about 45 ms to every start."""
     program = """
 import sys, estimators
-from estimators import heavy
 fit = estimators.fit_poisson([1, 1, 2, 3, 50, 900] * 10)
-fit.estimate_users_above(heavy.outlier_rate(fit)), fit.heavy_probability([50], 20)
+fit.estimate_users_above(700), fit.heavy_probability([50], 20)
+rates = estimators.TrueRates.of(estimators.Usage.of(fit.profile), estimators.Noise(2.0))
+rates.near(900).users_above(900), rates.quantiles([0.5])
 estimators.forecast(fit.profile).audience(1)
 print("scipy.special" in sys.modules)
 """

@@ -23,6 +23,7 @@ from crowdgauge.config.units import (
 )
 
 MAX_SLOTS = 1440  # in a sliding window each slot is a pane, with its own tables
+PLACES_OF_A_PATTERN = 25  # for the exempt users that it covers; each costs memory in every group
 DEFAULT_MEMORY = Size("2GiB")
 _LayoutFormat = Literal["combined", "alb", "cloudfront", "envoy", "haproxy", "iis", "s3", "layout"]
 _Format = Literal["json", "csv", _LayoutFormat, "logfmt", "text", "parquet", "avro", "protobuf"]
@@ -187,8 +188,8 @@ class Counting(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     @property
     def listed(self) -> int:
-        """Exempt users take none of the `top` places."""
-        return self.top + len(self.exempt)
+        """The most users in a table of the busiest. Exempt ones take none of the `top` places."""
+        return self.top + sum(1 if each.is_one_id else PLACES_OF_A_PATTERN for each in self.exempt)
 
     @property
     def limits(self) -> dict[str | None, Rate]:
@@ -196,7 +197,7 @@ class Counting(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         return {limit.group: limit.rate for limit in self.heavy}
 
     def is_exempt(self, user: str) -> bool:
-        return any(each.covers(user) for each in self.exempt)
+        return bool(self.exempt) and any(each.covers(user) for each in self.exempt)
 
     @property
     def names_a_role(self) -> bool:
@@ -206,7 +207,7 @@ class Counting(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def fields(self) -> list[str]:
         """Every field that a setting names."""
         named = [self.user, *self.user_else, *self.user_and, self.symbol, self.time]
-        named += [self.time_of_day, self.group_by]
+        named += [self.time_of_day, self.weight, self.group_by]
         named += [each.field for each in self.filter] + [each.field for each in self.capture]
         return list(dict.fromkeys(filter(None, named)))
 

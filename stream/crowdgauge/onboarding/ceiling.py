@@ -9,7 +9,8 @@ from prometheus_client import ProcessCollector
 from crowdgauge.config.model import Stream
 from crowdgauge.config.units import Duration
 from crowdgauge.decode.outcomes import Outcome
-from crowdgauge.refit.fits import PERCENTILES, TOP_PERCENTS
+from crowdgauge.refit.activity import TOP_PERCENTS
+from crowdgauge.refit.fits import PERCENTILES
 from crowdgauge.refit.incidents import judged_window
 from crowdgauge.views.alerts import NAMES
 from crowdgauge.views.catalogue import CATALOGUE

@@ -5,15 +5,17 @@ import math
 from msgspec.structs import replace
 
 from crowdgauge.config.model import Counting
+from crowdgauge.refit.advice import limit_advice
 from crowdgauge.refit.curves import HORIZONS, discovery
-from crowdgauge.refit.fits import PERCENTILES, TOP_PERCENTS, Fits
+from crowdgauge.refit.fits import PERCENTILES, Fits
 from crowdgauge.report import ActivityReport, Curves
 from crowdgauge.store.sampling import TRUSTED_ABOVE
 from crowdgauge.store.summary import ActivitySummary
 from estimators import Estimate
 from estimators.history import widened
 
-_PERCENTILES, _TOP_PERCENTS = (tuple(map(str, each)) for each in (PERCENTILES, TOP_PERCENTS))
+TOP_PERCENTS = (1, 10)
+_PERCENTILES = tuple(map(str, PERCENTILES))
 _DEFAULT_SLOT_SECONDS = 60
 _Z_90 = 1.645
 
@@ -22,13 +24,16 @@ def counts_report(
     seen: ActivitySummary, events: int, seconds: float | None, config: Counting
 ) -> ActivityReport:
     """Report what is counted, with no estimates yet."""
-    profile = seen.profile
+    profile, usage = seen.profile, seen.usage
+    shares = {str(percent): usage.top_share(percent / 100) for percent in TOP_PERCENTS}
     return ActivityReport(
         events=events,
+        weight=seen.weight,
         duration_seconds=seconds,
         users_seen=profile.users,
         profile=dict(zip(profile.counts.tolist(), profile.prevalences.tolist(), strict=True)),
         horizon_windows=config.horizon,
+        top_shares=None if math.isnan(shares["1"]) else shares,
         sampling_rate=seen.sample.rate if seen.sample else 1.0,
         top_undercount=seen.sample.undercount if seen.sample else 0,
     )
@@ -63,13 +68,11 @@ def with_forecasts(
 def with_rates(
     report: ActivityReport, seen: ActivitySummary, fits: Fits, config: Counting
 ) -> ActivityReport:
-    """Add the users' rates and the heavy users, in events a second."""
-    seconds, (top, threshold, heavy, _) = report.duration_seconds, fits.heavy
-    shares = dict(zip(_TOP_PERCENTS, fits.top_shares, strict=True)) if fits.top_shares else None
-    if not seconds:  # Without times there are no rates, so nobody is judged.
-        top = tuple(replace(user, heavy_probability=None, flagged=False) for user in top)
-    report = replace(report, top=top, top_shares=shares)
-    if fits.quantiles and seconds:
+    """Add the users' rates, the heavy users and the advice, in cost a second."""
+    seconds, heavy = report.duration_seconds, fits.heavy
+    if not seconds:
+        return replace(report, top=heavy.top)
+    if fits.quantiles:
         rates = [quantile / seconds for quantile in fits.quantiles]
         slot = config.slot.seconds if config.slot else _DEFAULT_SLOT_SECONDS
         report = replace(
@@ -77,17 +80,19 @@ def with_rates(
             rate_quantiles=dict(zip(_PERCENTILES, rates, strict=True)),
             active_users=fits.rates.active_users(slot / seconds) if slot <= seconds else None,
         )
-    if threshold is None or not seconds:
-        return report
-    if heavy and threshold < TRUSTED_ABOVE * report.top_undercount:
-        heavy = _with_sampling_error(heavy, report.sampling_rate)
+    estimate, threshold, sample = heavy.estimate, heavy.threshold, seen.sample
+    if estimate and sample and (threshold or 0) < TRUSTED_ABOVE * sample.cost_short_by:
+        estimate = _with_sampling_error(estimate, sample.rate)
+    rate = heavy.rate or (threshold and threshold / seconds)
     return replace(
         report,
-        heavy_rate=threshold / seconds,
-        heavy_rate_is_automatic=None not in config.limits,
-        heavy_users=heavy,
-        flagged=tuple(user for user in top if user.flagged),
-        false_discovery_rate=config.false_discovery_rate,
+        top=heavy.top,
+        flagged=heavy.flagged,
+        heavy_rate=rate,
+        heavy_rate_is_automatic=bool(rate and not seen.limit),
+        heavy_users=estimate,
+        false_discovery_rate=config.false_discovery_rate if rate or estimate else None,
+        advice=limit_advice(seen.usage, seconds * config.sample_rate, rate, bool(fits.ahead)),
     )
 
 

@@ -2,6 +2,9 @@
 
 import hashlib
 from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
 
 import estimators
 from crowdgauge.config.model import Counting
@@ -9,12 +12,11 @@ from crowdgauge.refit.curves import HORIZONS, count_bins
 from crowdgauge.refit.heavy import HeavyUsers, heavy_users
 from crowdgauge.state.format import State
 from crowdgauge.store.summary import ActivitySummary
-from estimators import Estimate, Fit, warm_start, warm_state
+from estimators import Estimate, Fit, Noise, TrueRates, warm_start, warm_state
 
 PERCENTILES = (10, 50, 90, 99)
-TOP_PERCENTS = (1, 10)
 _LEVELS = [percentile / 100 for percentile in PERCENTILES]
-_NOBODY = HeavyUsers(())
+_NOBODY = HeavyUsers()
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +27,7 @@ class Fits:
     sampled, the forecasts are for the sample alone.
     """
 
-    rates: Fit
+    rates: Fit  # of the counts of events
     forecast: Fit  # the one behind the forecasts, which is often `rates` itself
     digest: bytes = b""  # of all that the answers depend on
     new_users: Estimate | None = None  # in the next window
@@ -33,8 +35,8 @@ class Fits:
     ahead: tuple[Estimate | None, ...] = ()  # the audience at each of the curves' horizons
     count_bins: tuple[tuple[int, int, float, float], ...] = ()
     quantiles: tuple[float, ...] = ()  # at `PERCENTILES`; empty if the fit is not reliable
-    top_shares: tuple[float, ...] = ()  # of `TOP_PERCENTS`, likewise
     heavy: HeavyUsers = _NOBODY
+    true_rates: Fit | None = None  # behind those two; it is `rates` if users are Poisson
 
     def state(self) -> State:
         return {"rates": warm_state(self.rates), "forecast": warm_state(self.forecast)}
@@ -57,9 +59,6 @@ def refit(
 
     `limit` is the automatic limit from history, in cost a second. A limit that is set overrides it.
     """
-    rate = config.limits.get(None)
-    limit = rate.per_second if rate else limit
-    limit = limit and limit * float(seen.attendance.seconds.sum())
     digest = _digest(seen, limit)
     if warm and warm.digest == digest:
         return warm
@@ -79,7 +78,8 @@ def refit(
     new_users, audience, *ahead = forecast.at_horizons(
         [1], [config.horizon, *HORIZONS * with_curves]
     )
-    kept, reliable = rates.compact(), rates.reliable
+    kept, model = rates.compact(), _true_rates(seen, rates, warm.true_rates if warm else None)
+    heavy, model = heavy_users(seen, model, limit, config)
     return Fits(
         kept,
         kept if forecast.fit is rates else forecast.fit.compact(),
@@ -88,16 +88,31 @@ def refit(
         audience,
         tuple(ahead),
         count_bins(rates) if with_curves else (),
-        tuple(rates.rate_quantiles(_LEVELS).tolist()) if reliable else (),
-        tuple([rates.top_share(percent / 100) for percent in TOP_PERCENTS]) if reliable else (),
-        heavy_users(seen, rates, limit, config),
+        tuple(model.quantiles(_LEVELS).tolist()) if model and rates.reliable else (),
+        heavy,
+        (kept if model.fit is rates else model.fit.compact()) if model else None,
     )
 
 
+def _true_rates(seen: ActivitySummary, rates: Fit, warm: Fit | None) -> TrueRates | None:
+    """Allow for visits and weights. There are no rates without times, or if all is free."""
+    if seen.window is None or not seen.usage.costs[:1].any():
+        return None
+    profile = seen.sample.profile if seen.sample else seen.profile
+    noise = Noise.of(profile, seen.attendance, seen.weights)
+    if seen.weights is None and noise.excess == 1:
+        return TrueRates(seen.usage, noise, rates)
+    return TrueRates.of(seen.usage, noise, rates.method, warm, rates.sample_rate)
+
+
 def _digest(seen: ActivitySummary, limit: float | None) -> bytes:
-    profile, attendance = seen.profile, seen.attendance
-    arrays = profile.counts, profile.prevalences, attendance.patterns, attendance.users
-    digest = hashlib.sha256(b"".join([array.tobytes() for array in (*arrays, attendance.events)]))
-    busiest = tuple([(busy.user, busy.by_part) for busy in seen.busiest])
-    digest.update(b"%d" % hash((limit, busiest)))
+    profile, attendance, listed = seen.profile, seen.attendance, seen.listed
+    arrays: list[NDArray[Any]] = [profile.counts, profile.prevalences, attendance.patterns]
+    arrays += attendance.users, attendance.events, listed.key, listed.by_part, listed.name.lengths
+    arrays += seen.limited.group, seen.limited.key, seen.limited.cost
+    if seen.weights:
+        arrays += seen.weights.costs, seen.weights.users
+    digest = hashlib.sha256(b"".join([array.tobytes() for array in arrays]))
+    seconds = attendance.seconds.sum() if limit or seen.limit or len(seen.limited) else None
+    digest.update(repr((limit, seen.limit, seconds, seen.window)).encode())
     return digest.digest()

@@ -1,81 +1,201 @@
-"""The heavy threshold, and the verdict on each of the busiest users."""
+"""The limit that applies, and the verdict on each of the listed users."""
 
-from collections.abc import Collection
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection
+from itertools import repeat
+from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
+from msgspec import structs
 
 from crowdgauge.config.model import Counting
-from crowdgauge.decode.text import Keys
+from crowdgauge.config.units import Rate
+from crowdgauge.decode.text import Ints, Keys
 from crowdgauge.report import ActivityReport, TopUserReport
+from crowdgauge.store.by_limit import limits_by_key, rest_of
+from crowdgauge.store.columns import Flags
+from crowdgauge.store.key_index import positions
 from crowdgauge.store.snapshot import key_array
-from crowdgauge.store.summary import ActivitySummary, TopUser
-from estimators import Estimate, Fit, heavy
+from crowdgauge.store.summary import ActivitySummary, names_of
+from estimators import Estimate, TrueRates, Usage
+from estimators.heavy import FAR, Conduct, Limit, conduct, discoveries
+from estimators.outliers import outlier_cost
+from estimators.profile import Floats
+
+AUTOMATIC_PERIOD = 3600.0  # seconds; a shorter one flags sooner in a young window, and on less
+
+
+class Verdicts(NamedTuple):
+    """A value for each of a summary's listed users."""
+
+    conduct: Conduct
+    chances: Floats | None  # None if there is no limit to judge by
+    flagged: Flags
+    is_exempt: Callable[[str], bool]
 
 
 class HeavyUsers(NamedTuple):
-    """The busiest users, and how many users are above the threshold, in events a span."""
-
-    top: tuple[TopUserReport, ...]
-    threshold: float | None = None
-    estimate: Estimate | None = None
-    keys: Keys = key_array()  # of the flagged users, costliest first
+    top: tuple[TopUserReport, ...] = ()
+    flagged: tuple[TopUserReport, ...] = ()
+    keys: Keys = key_array()  # of the flagged users, in the same order
+    threshold: float | None = None  # the cost that the limit allows in the time observed
+    rate: float | None = None  # that limit in cost a second, unless it comes from this window
+    estimate: Estimate | None = None  # the sum of everyone's chances
+    verdicts: Verdicts | None = None
 
 
 def heavy_users(
-    seen: ActivitySummary, fit: Fit, limit: float | None, config: Counting
-) -> HeavyUsers:
-    """Judge the busiest users by a fit whose unit of time is the observed span.
+    seen: ActivitySummary, rates: TrueRates | None, automatic: float | None, config: Counting
+) -> tuple[HeavyUsers, TrueRates | None]:
+    """Judge the listed users. Also return the model, which has looked closer near the limit.
 
-    The threshold is `limit`, or else comes from the crowd. A tiny crowd gives none, and then its
-    users are listed but not flagged.
+    The limit is the one that is set, or else the `automatic` one from history, or else comes from
+    the crowd. A tiny crowd gives none, and then its users are listed but not flagged.
     """
-    listed, attendance = _listed(seen.busiest, config), seen.attendance
-    by_part = np.array([busy.by_part for busy in listed], np.int64)
-    dispersion = heavy.dispersion(seen.sample.profile if seen.sample else seen.profile, attendance)
-    conduct = heavy.conduct(by_part.reshape(len(listed), attendance.parts), attendance, dispersion)
-    unknown: list[Any] = [None] * len(listed)
-    sustained = unknown if conduct.sustained is None else conduct.sustained.tolist()
-    stopped, exempt = conduct.stopped.tolist(), [busy.user in config.exempt for busy in listed]
-
-    estimate, chances, flags = None, unknown, [False] * len(listed)
-    threshold = heavy.outlier_rate(fit) if limit is None else limit
-    if threshold is not None:
-        estimate = fit.estimate_users_above(threshold)
-        chances = heavy.heavy_probability(fit, conduct.counts, threshold, dispersion).tolist()
-        # A burst's count says little about the user's rate, so it cannot put them on the list.
-        eligible = [
-            0.0 if steady is False or stop or excused else chance
-            for chance, steady, stop, excused in zip(
-                chances, sustained, stopped, exempt, strict=True
-            )
-        ]
-        flags = heavy.discoveries(eligible, config.false_discovery_rate)
-    names, events = [busy.user for busy in listed], [busy.events for busy in listed]
-    top = map(TopUserReport, names, events, chances, sustained, flags, exempt, stopped)
-    keys = key_array(*[busy.key for busy, flag in zip(listed, flags, strict=True) if flag])
-    return HeavyUsers(tuple(top), threshold, estimate, keys)
+    listed, estimate, threshold = seen.listed, None, None
+    rate = seen.limit.per_second if seen.limit else automatic
+    acted = conduct(listed.by_part, seen.attendance, rates.noise.dispersion if rates else 1.0)
+    verdicts = Verdicts(acted, None, np.zeros(len(listed), np.bool_), config.is_exempt)
+    if rates:
+        if limit := _limit_of(seen, config, automatic):
+            threshold = limit.allowed
+            rates = rates.near(threshold, limit.far(rates.noise, config.sample_rate))
+        if limit or len(seen.limited):
+            verdicts, estimate = _judged(seen, rates, limit, acted, config)
+    top = _reports(seen, verdicts, np.arange(min(len(listed), seen.places)))
+    rows = verdicts.flagged.nonzero()[0]
+    flagged, keys = _reports(seen, verdicts, rows), listed.key[rows]
+    top = _within(top, config.top)
+    return HeavyUsers(top, flagged, keys, threshold, rate, estimate, verdicts), rates
 
 
 def with_flags(
-    report: ActivityReport, seen: ActivitySummary, keys: Collection[int]
+    report: ActivityReport, seen: ActivitySummary, keys: Collection[int], heavy: HeavyUsers
 ) -> ActivityReport:
-    """Flag the users with these keys too, if they are among the busiest and not exempt."""
-    held = {busy.user for busy in seen.busiest if busy.key in keys}
+    """Flag the users with these keys too, if the summary lists them and they are not exempt.
+
+    They are known to have passed a limit, so their chance becomes 1, and the count follows.
+    `heavy` is what the report was made from.
+    """
+    if not len(keys) or heavy.verdicts is None or not report.duration_seconds:
+        return report
+    acted, known, flagged, is_exempt = heavy.verdicts
+    held = np.isin(seen.listed.key, np.fromiter(keys, np.uint64, len(keys))) & ~flagged
+    held[_exempt(seen, held, is_exempt)] = False
+    if not held.any():
+        return report
+    before, estimate = np.zeros(len(held)) if known is None else known, report.heavy_users
+    verdicts = Verdicts(acted, np.where(held, 1.0, before), flagged | held, is_exempt)
+    if estimate:
+        value = estimate.value + (gain := float((1 - before[held]).sum()))
+        low = max(estimate.low + gain // 1, float(np.count_nonzero(verdicts.chances == 1)))
+        estimate = Estimate(value, min(low, value), max(float(round(estimate.high + gain)), value))
     top = tuple(
-        replace(user, flagged=True) if user.user in held and not user.exempt else user
-        for user in report.top
+        structs.replace(user, flagged=True, heavy_probability=1.0) if is_held else user
+        for user, is_held in zip(report.top, held.tolist(), strict=False)
     )
-    return replace(report, top=top, flagged=tuple(user for user in top if user.flagged))
+    everyone = _reports(seen, verdicts, verdicts.flagged.nonzero()[0])
+    return structs.replace(report, top=top, flagged=everyone, heavy_users=estimate)
 
 
-def _listed(busiest: tuple[TopUser, ...], config: Counting) -> list[TopUser]:
-    """Choose the users to list. Exempt ones are shown, but use up none of the `top` places."""
-    listed, places = [], config.top
-    for busy in busiest:
+def _limit_of(seen: ActivitySummary, config: Counting, automatic: float | None) -> Limit | None:
+    if seen.limit:
+        return _in_window(seen, seen.limit.per_second, seen.limit.period)
+    if not automatic and (cost := outlier_cost(seen.usage, seen.attendance, _typical_weight(seen))):
+        automatic = cost / (float(seen.attendance.seconds.sum()) * config.sample_rate)
+    return _in_window(seen, automatic, AUTOMATIC_PERIOD) if automatic else None
+
+
+def _typical_weight(seen: ActivitySummary) -> float:
+    """Return the median user's cost over the median user's events, which no outlier moves."""
+    if seen.weights is None:
+        return 1.0
+    return (seen.usage.limit_hitting(2) or 0) / (Usage.of(seen.profile).limit_hitting(2) or 1)
+
+
+def _in_window(seen: ActivitySummary, rate: float, period: float) -> Limit:
+    seconds = float(seen.attendance.seconds.sum())
+    return Limit(rate, period, seen.window or seconds, seconds)
+
+
+def _judged(
+    seen: ActivitySummary, rates: TrueRates, limit: Limit | None, acted: Conduct, config: Counting
+) -> tuple[Verdicts, Estimate | None]:
+    """Judge what each user did in groups with their own limit by those, and the rest by `limit`."""
+    listed = seen.listed
+    rest, chances = listed.cost, np.zeros(len(listed))
+    far, over = np.zeros((2, len(listed)), np.bool_)
+
+    def judge(rows: Ints | slice, costs: Floats, by: Limit) -> None:
+        is_far = costs > by.far(rates.noise, config.sample_rate)
+        steady = np.where(costs > FAR * by.allowed * config.sample_rate, 1, acted.steady[rows])
+        own = np.maximum(rates.chances(costs * steady, by.allowed), is_far)
+        # The chance of being over at least one limit. It is exactly 1 if either is.
+        chances[rows] = own + (1 - own) * chances[rows]
+        enough = by.allowed if acted.sustained is not None else max(by.allowed, by.least)
+        far[rows] |= is_far
+        over[rows] |= costs > enough * config.sample_rate
+
+    for rate, rows, costs in _limited(seen, config):
+        judge(rows, costs, _in_window(seen, rate.per_second, rate.period))
+        rest = rest_of(rest, rows, costs)
+    estimate = None
+    if limit:
+        judge(slice(None), rest, limit)
+        costs, users = seen.unlisted()
+        others = np.maximum(rates.chances(costs, limit.allowed), costs > rates.far)
+        everyone = np.append(others, chances), np.append(users, np.ones(len(chances)))
+        estimate = rates.users_above(limit.allowed, *everyone)
+
+    # Near a limit, a burst's cost says little about the user's rate, so it puts nobody on the list.
+    near = over & ~far & ~acted.stopped & (acted.sustained is None or acted.sustained)
+    if config.exempt:
+        exempt = _exempt(seen, far | near, config.is_exempt)
+        far[exempt] = near[exempt] = False
+    flagged = far | discoveries(chances * near, config.false_discovery_rate)
+    return Verdicts(acted, chances, flagged, config.is_exempt), estimate
+
+
+def _exempt(seen: ActivitySummary, among: Flags, is_exempt: Callable[[str], bool]) -> Ints:
+    """Return the rows of the exempt users among these."""
+    rows = among.nonzero()[0]
+    return rows[np.fromiter(map(is_exempt, names_of(seen.listed[rows])), np.bool_, len(rows))]
+
+
+def _limited(seen: ActivitySummary, config: Counting) -> list[tuple[Rate, Ints, Floats]]:
+    """Return each group's own limit, the rows of the listed users who acted in it, and costs."""
+    if not len(limited := seen.limited):
+        return []
+    rows, limits = positions(limited.key, seen.listed.key).astype(np.int64), limits_by_key(config)
+    inside = {group: (limited.group == group) & (rows >= 0) for group in np.unique(limited.group)}
+    return [(limits[int(group)], rows[each], limited.cost[each]) for group, each in inside.items()]
+
+
+def _reports(seen: ActivitySummary, verdicts: Verdicts, rows: Ints) -> tuple[TopUserReport, ...]:
+    """Report on these rows of the listed users."""
+    if not len(rows):
+        return ()
+    users, (sustained, stopped, _) = seen.listed[rows], verdicts.conduct
+    names, flagged = names_of(users), verdicts.flagged[rows].tolist()
+    exempt = [not flag and verdicts.is_exempt(n) for n, flag in zip(names, flagged, strict=True)]
+    return tuple(
+        map(
+            TopUserReport,
+            names,
+            users.count.tolist(),
+            repeat(None) if verdicts.chances is None else verdicts.chances[rows].tolist(),
+            repeat(None) if sustained is None else sustained[rows].tolist(),
+            flagged,
+            exempt,
+            stopped[rows].tolist(),
+            repeat(None) if users.weight is None else users.weight.tolist(),
+        )
+    )
+
+
+def _within(users: tuple[TopUserReport, ...], places: int) -> tuple[TopUserReport, ...]:
+    """Keep the first users who fill so many places. Exempt ones are shown, but take none."""
+    for shown, user in enumerate(users):
         if not places:
-            break
-        listed.append(busy)
-        places -= busy.user not in config.exempt
-    return listed
+            return users[:shown]
+        places -= not user.exempt
+    return users

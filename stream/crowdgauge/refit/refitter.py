@@ -124,7 +124,8 @@ class Refitter:
         keys = self.history.heavy_users.get((report.window, report.group))
         if not (keys and fits and report.activity and summary.activity):
             return report
-        return replace(report, activity=with_flags(report.activity, summary.activity, keys))
+        activity = with_flags(report.activity, summary.activity, keys, fits.heavy)
+        return replace(report, activity=activity)
 
     def _report(self, records: Records, summary: Summary, keep: bool) -> tuple[Report, Fits | None]:
         """Return what the window alone says, and its fits if it has users."""

@@ -13,7 +13,8 @@ def symbol_report(seen: SymbolSummary, config: Counting) -> SymbolReport:
     """Report the MLE, the MSBE for each configured pattern, and burstiness."""
     names = seen.names
     if not names:
-        return SymbolReport({}, None, {}, {pattern: {} for pattern in config.pattern}, {}, None, {})
+        msbe: dict[str, dict[str, float]] = {pattern: {} for pattern in config.pattern}
+        return SymbolReport({}, None, {}, msbe, {}, None, {}, transitions=seen.transitions)
 
     def by_name(values: Floats) -> dict[str, float]:
         return {n: v for n, v in zip(names, values.tolist(), strict=True) if not math.isnan(v)}
@@ -29,4 +30,5 @@ def symbol_report(seen: SymbolSummary, config: Counting) -> SymbolReport:
         msbe_fallbacks={pattern: each.fallbacks for pattern, each in fused.items()},
         burstiness=bursts.overall,
         burstiness_by_symbol=by_name(bursts.by_symbol),
+        transitions=seen.transitions,
     )

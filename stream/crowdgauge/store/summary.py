@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from operator import add
 from typing import Any
 
@@ -12,16 +12,30 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from crowdgauge.config.model import Counting
+from crowdgauge.config.units import SECOND, Rate
 from crowdgauge.decode.text import Ints, Keys
 from crowdgauge.store import sampling
+from crowdgauge.store.by_limit import limits_by_key, under_own_limits
 from crowdgauge.store.columns import Rows32, sorted_by
 from crowdgauge.store.groups import NO_GROUP
 from crowdgauge.store.key_index import KeyIndex
+from crowdgauge.store.listed import listed_users, spread_of_weights, weights_of
 from crowdgauge.store.ranking import scores_of
-from crowdgauge.store.snapshot import OTHER, Bins, GroupRows, Patterns, WatchedUsers, WindowSnapshot
+from crowdgauge.store.snapshot import (
+    OTHER,
+    WHOLE,
+    Bins,
+    GroupRows,
+    Patterns,
+    TopUsers,
+    WatchedUsers,
+    WindowSnapshot,
+)
 from crowdgauge.store.span import Span
-from estimators import Attendance, Profile
+from estimators import Attendance, Profile, Usage
 from estimators.compiled import loop
+from estimators.noise import Weights
+from estimators.profile import Floats
 from estimators.symbols import OccludedCounters, PatternCounts
 
 _NOBODY = WatchedUsers()
@@ -44,16 +58,50 @@ class SampledUsers:
     rate: float
     profile: Profile
     undercount: int  # the most by which a busy user's events may be short
+    cost_short_by: float  # and their cost
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ActivitySummary:
     profile: Profile
     attendance: Attendance
     slots: tuple[Profile, int] | None  # with --slot: users by slots attended, and of how many
-    busiest: tuple[TopUser, ...]
+    listed: TopUsers  # the top and the watched users, costliest first; parts as in the attendance
+    places: int  # so many of them may be shown
+    window: float | None  # its full length in seconds; None if times are not known, or all the same
     sample: SampledUsers | None = None  # if set, the attendance is its own, the profile estimated
-    watched: WatchedUsers = _NOBODY
+    weights: Weights | None = None  # with --weight; the `listed` users come last
+    weight: float | None = None  # of all events
+    limit: Rate | None = None  # that is set for this group, or else for everyone
+    limited: WatchedUsers = _NOBODY  # what its users did in groups within it that have their own
+
+    @cached_property
+    def busiest(self) -> tuple[TopUser, ...]:
+        top = self.listed if len(self.listed) <= self.places else self.listed[: self.places]
+        by_part = map(tuple, top.by_part.tolist())
+        return tuple(map(TopUser, names_of(top), by_part, top.key.tolist()))
+
+    @cached_property
+    def usage(self) -> Usage:
+        """What every user cost."""
+        if self.weights is None:
+            return Usage.of(self.profile)
+        return Usage.of(self.weights.costs, self.weights.users)
+
+    def unlisted(self) -> tuple[Floats, Floats]:
+        """Return the costs of the users who are not `listed`, and how many have each."""
+        if self.weights:
+            rest = len(self.weights.costs) - len(self.listed)
+            return self.weights.costs[:rest], self.weights.users[:rest]
+        counts, usage = self.profile.counts, self.usage
+        rows = np.minimum(counts.searchsorted(self.listed.count), len(counts) - 1)
+        return usage.costs, np.maximum(usage.users - np.bincount(rows, None, len(counts))[::-1], 0)
+
+
+def names_of(users: TopUsers) -> list[str]:
+    """Return the users' ids. A user who is known only by their key is named after it."""
+    pairs = zip(users.name.strings(), users.key.tolist(), strict=True)
+    return [name or f"#{key:016x}" for name, key in pairs]
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +112,7 @@ class SymbolSummary:
     counts: Ints
     patterns: PatternCounts
     overflow: str | None = None  # the name that stands for all the rest, if there are any
+    transitions: dict[str, dict[str, int]] | None = None  # by the earlier symbol, then the later
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,16 +144,19 @@ class Summaries:
         # Each group's row, for the whole stream and then from the largest to the smallest.
         self.rows = {None: 0} | {names[row]: row for row in largest_first if self._events[row]}
         self._attended = span.in_time_order(window.attendance.value)
-        top, symbols, keys = window.top, window.symbols, KeyIndex()
+        top, symbols, keys = listed_users(window, span.parts), window.symbols, KeyIndex()
         keys.add(groups.group)
         self._profile = _ByGroup(window.profile, keys, window.profile.value)
         self._attendance = _ByGroup(window.attendance, keys, self._attended)
         self._slots = _ByGroup(window.slots, keys, window.slots.value)
         self._sample = window.users.of_groups(groups.group[groups.sampled])
         self._users = _ByGroup(self._sample, keys)
-        self._top = _ByGroup(top, keys, top.key, top.name.lengths == 0, -top.count)
-        self._watched_rows = window.watched.of_groups(groups.group)
-        self._watched = _ByGroup(self._watched_rows, keys)
+        self._listed = top
+        self._top = _ByGroup(top, keys, top.key, top.name.lengths == 0, -top.count, -top.cost)
+        self._costs, self._spread = _ByGroup(window.costs, keys), spread_of_weights(window)
+        self._limits, limited = limits_by_key(config), under_own_limits(window.watched, config)
+        self._limited = {int(WHOLE): limited, int(OTHER): limited[keys.find(limited.group) < 0]}
+        self._transitions = _ByGroup(window.transitions, keys, -window.transitions.count)
         self._named = symbols = symbols[symbols.name.lengths > 0]
         scores = scores_of(symbols.count, symbols.incumbent)
         self._symbols = _ByGroup(symbols, keys, symbols.key, -scores)
@@ -140,7 +192,8 @@ class Summaries:
         if groups.sampled[row]:
             kept = self._sample[self._users[row]]
             level, short = int(groups.level[row]), int(groups.undercount[row])
-            sample = SampledUsers(0.5**level, Profile.of(kept.count), short)
+            cost_short = short if groups.underweight is None else groups.underweight[row]
+            sample = SampledUsers(0.5**level, Profile.of(kept.count), short, float(cost_short))
             profile = sampling.whole_profile(sample.profile, profile, level, short)
             events = sampling.events_of(sample.profile, events)
             patterns, users = np.unique(
@@ -150,19 +203,29 @@ class Summaries:
             attended = _profile(window.slots, self._slots[row])
             if attended.users == profile.users:  # It is not known of users who span partitions.
                 slots = attended, max(span.slots, int(attended.counts.max(initial=0)))
-        top, rows = window.top, self._top[row][: self._config.listed]
-        columns = (
-            top.name[rows].strings(),
-            top.by_part.take(rows, 0).take(self._parts, 1).tolist(),
-            top.key[rows].tolist(),
+        listed, group, weights, weight = (
+            self._listed[self._top[row]],
+            int(groups.group[row]),
+            None,
+            None,
         )
-        busiest = [
-            TopUser(name or f"#{key:016x}", tuple(by_part), key)
-            for name, by_part, key in zip(*columns, strict=True)
-        ]
-        attendance = Attendance(patterns, users, span.seconds, events)
-        watched = self._watched_rows[rows] if len(rows := self._watched[row]) else _NOBODY
-        return ActivitySummary(profile, attendance, slots, tuple(busiest), sample, watched)
+        if window.weighted:
+            weights = weights_of(window.costs[self._costs[row]], listed, self._spread)
+            weight = float(groups[row : row + 1].cost[0])
+        timed = not window.undated and window.start != window.end
+        return ActivitySummary(
+            profile,
+            Attendance(patterns, users, span.seconds, events),
+            slots,
+            listed,
+            self._config.listed,
+            window.ring.length / SECOND if timed else None,
+            sample,
+            weights,
+            weight,
+            self._limits.get(group) or self._limits.get(int(WHOLE)),
+            self._limited.get(group, _NOBODY),
+        )
 
     def _mix(self, row: int) -> SymbolSummary:
         top, rows = self._named, self._symbols[row][: self._config.max_symbols]
@@ -180,7 +243,27 @@ class Summaries:
             patterns.append(self._replayed(logged, keys))
         counts = np.array([-count for count, _, _ in symbols], np.int64)
         names = tuple([name for _, name, _ in symbols])
-        return SymbolSummary(names, counts, reduce(add, patterns), overflow)
+        transitions = self._transitions_by_name(row, dict(zip(keys, names, strict=True)), overflow)
+        return SymbolSummary(names, counts, reduce(add, patterns), overflow, transitions)
+
+    def _transitions_by_name(
+        self, row: int, names: dict[int, str], overflow: str | None
+    ) -> dict[str, dict[str, int]] | None:
+        """Take together the symbols that are not shown. The commonest transitions come first."""
+        window = self._window
+        if window.unordered or "user" not in window.roles or window.groups.group[row] == OTHER:
+            return None
+        table, rows = window.transitions, self._transitions[row]
+        rest = overflow or _overflow_name(names.values())
+        columns = (column[rows].tolist() for column in (table.previous, table.key, table.count))
+        transitions: dict[str, dict[str, int]] = {}
+        for previous, key, count in zip(*columns, strict=True):
+            following, name = (
+                transitions.setdefault(names.get(previous, rest), {}),
+                names.get(key, rest),
+            )
+            following[name] = following.get(name, 0) + count
+        return transitions
 
     def _replayed(self, rows: Ints, keys: list[int]) -> PatternCounts:
         """Count the patterns in a group's log. Two tables let burstiness allow for drift."""

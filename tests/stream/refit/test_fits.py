@@ -1,11 +1,12 @@
 import gc
 from dataclasses import replace
 
+import pytest
 from crowdgauge.config.model import Counting
 from crowdgauge.config.units import Limit
 from crowdgauge.refit.fits import refit
 from crowdgauge.store.ring import Ring
-from crowdgauge.store.summary import TopUser
+from msgspec import structs
 
 from bench.refit import WINDOW, events_of
 from estimators import forecast
@@ -15,11 +16,11 @@ from tests.rig.columns import Window
 CONFIG = Counting()
 
 
-def windows(visit=1):
+def windows(visit=1, config=CONFIG):
     """Return a window of an hour, and the same a few minutes later."""
     events, window, seen = (
         events_of(1, 100, 1000, visit),
-        Window(Ring(WINDOW), CONFIG, ["user"]),
+        Window(Ring(WINDOW), config, ["user"]),
         [],
     )
     for rows in (events.times < WINDOW, events.times >= WINDOW):
@@ -39,12 +40,14 @@ def test_a_window_is_refitted_only_if_an_answer_could_change():
     fits = refit(seen, CONFIG, None)
     assert refit(longer(seen), CONFIG, fits) is fits
     assert refit(later, CONFIG, fits) is not fits
-    renamed = replace(seen, busiest=(TopUser("new", seen.busiest[0].by_part), *seen.busiest[1:]))
-    assert refit(renamed, CONFIG, fits).heavy.top[0].user == "new"
+    assert refit(seen, CONFIG, fits, limit=1.0).heavy.threshold == pytest.approx(3600, rel=0.01)
+    others = structs.replace(seen.listed, key=seen.listed.key + 1)
+    assert refit(replace(seen, listed=others), CONFIG, fits) is not fits
 
 
 def test_a_limit_follows_the_time_observed():
-    seen, config = windows()[0], Counting(heavy=(Limit("100/h"),))
+    config = Counting(heavy=(Limit("100/h"),))
+    seen = windows(config=config)[0]
     fits = refit(seen, config, None)
     thresholds = fits.heavy.threshold, refit(longer(seen), config, fits).heavy.threshold
     assert tuple(map(round, thresholds)) == (100, 200)

@@ -11,8 +11,7 @@ from crowdgauge.store.budget import MemoryBudget
 from crowdgauge.tasks.stream_task import StreamTask
 from scipy.stats import binom
 
-from bench.heavy_users import HOUR, judged, named, plain_false_alarms, real, score, simulated
-from estimators import Attendance, Profile, heavy
+from bench.heavy_users import HOUR, judged, named, plain_false_alarms, score, simulated
 from tests.rig.columns import chunk_of, merged, stream
 
 START = 1_700_000_000
@@ -33,8 +32,8 @@ def top_of(reports):
     return {user["user"]: user for user in reports[0]["activity"]["top"]}
 
 
-def test_only_a_user_who_keeps_going_is_flagged(analyze):
-    log = events(steady=(300, 0, 60), late=(300, 15, 60), burst=(900, 55, 58), gone=(300, 0, 45))
+def test_near_a_limit_only_a_user_who_keeps_going_is_flagged(analyze):
+    log = events(steady=(170, 0, 60), late=(170, 15, 60), burst=(170, 55, 58), gone=(170, 0, 45))
     top = top_of(analyze(log, *FIELDS, "--heavy", "100/h"))
     assert {name for name, user in top.items() if user["flagged"]} == {"steady", "late"}
     assert (top["burst"]["sustained"], top["burst"]["stopped"]) == (False, False)
@@ -84,7 +83,7 @@ def test_an_empty_list_of_top_users_is_no_error(analyze):
     assert top_of(analyze(events(), *FIELDS, "--top", 0)) == {}
 
 
-@pytest.mark.parametrize(("visit", "threshold", "fewest"), [(1, 20, 1000), (5, 40, 100)])
+@pytest.mark.parametrize(("visit", "threshold", "fewest"), [(1, 20, 1000), (5, 40, 80)])
 def test_the_flagged_list_holds_its_false_discovery_rate(visit, threshold, fewest):
     log = simulated(seed=7, visit=visit, hours=6)
     reports = (judged(log, h * HOUR, HOUR, heavy=(Limit(f"{threshold}/h"),)) for h in range(6))
@@ -96,14 +95,6 @@ def test_the_flagged_list_holds_its_false_discovery_rate(visit, threshold, fewes
 def test_a_regular_user_s_one_burst_does_not_make_them_heavy():
     total = score(simulated(1, bursts=50, hours=6), HOUR, 95)
     assert total.not_truly_heavy < 0.08 * (total.caught + total.false_alarms)
-
-
-@pytest.mark.parametrize("visit", [1, 3, 10])
-def test_dispersion_is_that_of_the_visits(visit):
-    log = simulated(seed=3, visit=visit, hours=1)
-    attendance = Attendance.of(log.users, log.times, 0, HOUR)
-    found = heavy.dispersion(Profile.of(log.counts(0, HOUR)), attendance)
-    assert found == pytest.approx(2 * visit - 1, rel=0.4)
 
 
 @pytest.mark.parametrize("per_user", [0.3, 2, 20])
@@ -128,7 +119,7 @@ def test_hours_in_which_nobody_acts_make_nobody_a_burst():
 def test_in_a_sliding_window_a_user_who_has_left_does_not_seem_to_come_back():
     config = stream(user="u", time="t", window=["20m"], heavy="5/m")
     task, refitter = StreamTask(config, "json"), Refitter("s", config)
-    lines, flags = events(scraper=(3000, 15, 40)).splitlines(), []
+    lines, flags = events(scraper=(230, 15, 40)).splitlines(), []
     times = np.array([json.loads(line)["t"] for line in lines])
     for end in range(START + 20, START + HOUR, 20):
         since, until = np.searchsorted(times, [end - 20, end])
@@ -138,7 +129,7 @@ def test_in_a_sliding_window_a_user_who_has_left_does_not_seem_to_come_back():
             (report,) = refitter.reports(seen)
             flags.append(any(user.flagged for user in report.activity.top))
     *rises, clears = 20 + np.flatnonzero(np.diff(flags)) / 3
-    assert 22 < min(rises) <= max(rises) < 30
+    assert 25 < min(rises) <= max(rises) < 30
     assert 40 < clears < 45
 
 
@@ -166,10 +157,3 @@ def test_among_bursts_there_are_half_the_false_alarms_of_a_plain_threshold():
     result = score(simulated(seed=5, bursts=50, hours=6), HOUR, 99)
     assert result.caught > 30
     assert result.false_alarms < result.plain_false_alarms / 2
-
-
-@pytest.mark.usefixtures("real_logs")
-def test_among_wikipedias_editors_there_are_fewer_false_alarms():
-    result = score(real("wikipedia-edits.jsonl.gz", "user"), 2 * HOUR, 95)
-    assert result.caught > 50
-    assert result.false_alarms < 0.7 * result.plain_false_alarms

@@ -37,10 +37,10 @@ def test_it_opens_on_a_full_window_of_a_steady_crowd(played):
     assert report.activity.new_users.value == pytest.approx(narration.truth.new_users, rel=0.1)
 
 
-def test_the_scraper_tops_the_list_as_a_burst_before_it_is_flagged(played):
+def test_the_scraper_is_flagged_before_it_is_sustained(played):
     report, narration = played[25]
     first = report.activity.top[0]
-    assert (first.user, first.sustained, first.flagged) == (SCRAPER, False, False)
+    assert (first.user, first.sustained, first.flagged) == (SCRAPER, False, True)
     assert first.heavy_probability > 0.9
     assert narration.truth.top_rates[0] == pytest.approx(20 * 15 / 60, rel=0.03)
 

@@ -1,0 +1,112 @@
+"""The automatic limit from one window: a cost that no ordinary member of its crowd reaches."""
+
+import math
+from statistics import NormalDist
+
+import numpy as np
+
+from estimators import multiset
+from estimators.attendance import Attendance
+from estimators.compiled import loop
+from estimators.fit import FEWEST_USERS
+from estimators.profile import Floats
+from estimators.usage import Usage
+
+# Each trades catching a smaller outlier for naming an ordinary user.
+DOUBTED = 0.2  # of users, at the top, who are ordinary only if they continue the others' tail
+TAIL = 0.05  # of users, at the top; alike users who are more than this are regulars
+REGULARS_OF_RETURNING = 0.25  # and so are those who are this share of the users who came back
+FEWEST_OUTLIERS = 3  # in a small crowd, the tail has this many users
+ORDINARY_ABOVE = 0.005  # users whom a lognormal crowd is expected to have above the limit
+LEAST_MULTIPLE = 3.0  # of the cost at which the tail starts; it decides where users are alike
+MOST_MULTIPLE = 5.0  # of the costliest ordinary user
+FEWEST_EVENTS = 12.0  # in a window; fewer cannot show whether a user keeps going
+GAP = 1.5  # the least ratio between an outlier's cost and the costliest regular's
+BUMP = 1.3  # an octave of costs with over so many times the users foreseen holds a bump
+_NORMAL = NormalDist()
+
+
+def outlier_cost(usage: Usage, attendance: Attendance, weight: float = 1.0) -> float | None:
+    """Return a cost that no ordinary user is likely to pass, or None for a tiny crowd.
+
+    It lies past the end of the crowd's tail, which neither outliers nor a swarm of alike users can
+    stretch, and clear of the regulars, who may be a class apart. `weight` is a typical event's.
+    """
+    paying = np.count_nonzero(usage.costs)
+    costs, users = usage.costs[:paying], usage.users[:paying]
+    if (size := float(users.sum())) < FEWEST_USERS:
+        return None
+    ordinary = users.copy()
+    _flatten_bumps(costs, ordinary, multiset.at_rank(costs, users, size / 2))
+    regular = _costliest_regular(costs, users, size, attendance)
+    return max(FEWEST_EVENTS * weight, _end_of_tail(costs, ordinary), GAP * regular)
+
+
+def _end_of_tail(costs: Floats, users: Floats) -> float:
+    """Find where a lognormal through two quantiles of the users has `ORDINARY_ABOVE` left.
+
+    The costliest users are set aside at first, and let back in for as long as they turn out to be
+    below the end that the others imply.
+    """
+    rising, logs, below = costs[::-1], np.log(costs[::-1]), users[::-1].cumsum()
+    middles, inside = (
+        below - users[::-1] / 2,
+        int(below.searchsorted((1 - DOUBTED) * below[-1])) + 1,
+    )
+    while True:
+        size = max(below.item(inside - 1), 2.0 * FEWEST_OUTLIERS)
+        anchor = -_NORMAL.inv_cdf(max(TAIL, FEWEST_OUTLIERS / size))
+        ranks = [size * _NORMAL.cdf(z) for z in (anchor - 1, anchor)]
+        lower, upper = np.interp(ranks, middles[:inside], logs[:inside]).tolist()
+        reach = (upper - lower) * (-_NORMAL.inv_cdf(ORDINARY_ABOVE / size) - anchor)
+        most = logs.item(inside - 1) + math.log(MOST_MULTIPLE)
+        end = math.exp(min(upper + max(reach, math.log(LEAST_MULTIPLE)), most))
+        if (within := int(rising.searchsorted(end, "right"))) <= inside:
+            return end
+        inside = within
+
+
+@loop
+def _flatten_bumps(costs: Floats, users: Floats, start: float) -> None:
+    """Above `start`, thin each octave of costs to what the fall of the two before it foresees."""
+    j, most, before = len(costs), math.inf, 0.0
+    while j and costs[j - 1] <= start:
+        j -= 1
+    while j:
+        start, stop, size = 2 * start, j, 0.0
+        while j and costs[j - 1] <= start:
+            j, size = j - 1, size + users[j - 1]
+        for i in range(j, stop if size > most else j):
+            users[i] *= most / size
+        size = min(size, most)
+        most, before = size * min(BUMP * size / max(before, 1), 1) + FEWEST_OUTLIERS, size
+
+
+def _costliest_regular(costs: Floats, users: Floats, size: float, attendance: Attendance) -> float:
+    """Return the cost at which the users who are too many to be outliers end, or else 0.
+
+    Regulars are there all the time, so the window's quiet parts must have room for their traffic.
+    A swarm that arrived within the window does not fit.
+    """
+    returning = 1 - attendance.visited_once() / max(int(attendance.users.sum()), 1)
+    rank = max(size * min(TAIL, REGULARS_OF_RETURNING * returning), FEWEST_OUTLIERS)
+    parts = zip(attendance.events.tolist(), attendance.seconds.tolist(), strict=True)
+    paces = sorted([events / seconds for events, seconds in parts if events and seconds]) or [1]
+    quiet = paces[len(paces) // 4] * len(paces) / sum(paces)
+    return _climb(costs, users, rank, quiet * float(costs @ users))
+
+
+@loop
+def _climb(costs: Floats, users: Floats, rank: float, room: float) -> float:
+    """Go up from the user of this rank, until a `GAP` or until those passed have filled `room`."""
+    start, alike, j = multiset.at_rank(costs, users, rank), 0.0, 0
+    for i in range(len(costs)):
+        alike, j = (
+            alike + users[i] * (start / GAP <= costs[i] <= start * GAP),
+            j + (costs[i] > start),
+        )
+    if alike <= FEWEST_OUTLIERS or rank * start > room:
+        return 0.0
+    while j and costs[j - 1] <= GAP * costs[j] and users[j - 1] * costs[j - 1] <= room:
+        j, room = j - 1, room - users[j - 1] * costs[j - 1]
+    return float(costs[j])

@@ -1,0 +1,58 @@
+"""The users whom a snapshot lists one by one, and the weights of all the others."""
+
+import numpy as np
+from msgspec.structs import replace
+
+from crowdgauge.decode.distinct import distinct
+from crowdgauge.store.key_index import positions
+from crowdgauge.store.ring import PARTS
+from crowdgauge.store.snapshot import BINS_PER_OCTAVE, WHOLE, Costs, TopUsers, WindowSnapshot
+from estimators.noise import Weights, weight_spread
+
+
+def listed_users(window: WindowSnapshot, parts: list[int]) -> TopUsers:
+    """Return the top and the watched users, each once in a group, with their events in `parts`."""
+    top, watched, panes, ring = window.top, window.watched, window.user_panes, window.ring
+    watched = watched[(positions(watched.pairs, top.pairs) < 0) & (watched.count > 0)]
+    watched = watched.of_groups(window.groups.group)
+    rows, by_part = (
+        positions(panes.pairs, watched.pairs),
+        np.zeros((len(watched) + 1, PARTS), np.int64),
+    )
+    np.add.at(by_part, (rows, ring.ranges(PARTS)[panes.pane % ring.panes]), panes.count)
+    weights = (top.cost, watched.cost) if window.weighted else (None, None)
+    others = TopUsers(
+        watched.group, watched.key, watched.count, watched.name, by_part[:-1], weights[1]
+    )
+    listed = TopUsers.joined([replace(top, weight=weights[0], weight_by_part=None), others])
+    return replace(listed, by_part=listed.by_part.take(parts, 1))
+
+
+def spread_of_weights(window: WindowSnapshot) -> float:
+    """Return the `weight_spread` of the whole stream's watched users. It stands for all groups."""
+    if not window.weighted:
+        return 0.0
+    panes = window.user_panes[window.user_panes.group == WHOLE]
+    return weight_spread(distinct(panes.key).inverse.astype(np.int64), panes.count, panes.cost)
+
+
+def weights_of(bins: Costs, listed: TopUsers, spread: float) -> Weights:
+    """Return the users of a group's bins who are not listed, and then the listed one by one."""
+    at = positions(Costs.bins_of(listed.cost).view(np.uint64), bins.bin.view(np.uint64)) + 1
+    users, cost, events = (
+        each - np.bincount(at, taken, len(bins) + 1)[1:]
+        for each, taken in (
+            (bins.users, None),
+            (bins.cost, listed.cost),
+            (bins.events, listed.count),
+        )
+    )
+    left = users > 0
+    users, lowest = users[left], 2 ** (bins.bin[left] / BINS_PER_OCTAVE)
+    costs = np.clip(cost[left] / users, lowest, lowest * 2 ** (1 / BINS_PER_OCTAVE))
+    return Weights(
+        np.append(costs, listed.cost),
+        np.append(np.maximum(events[left] / users, 1), listed.count),
+        np.append(users, np.ones(len(listed))),
+        spread,
+    )
