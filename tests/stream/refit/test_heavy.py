@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 from crowdgauge.config.units import Limit
+from crowdgauge.refit.fits import refit
 from crowdgauge.refit.refitter import Refitter
 from crowdgauge.simulation.crowd import Crowd
 from crowdgauge.store.budget import MemoryBudget
@@ -12,7 +13,7 @@ from crowdgauge.tasks.stream_task import StreamTask
 from scipy.stats import binom
 
 from bench.heavy_users import HOUR, judged, named, plain_false_alarms, score, simulated
-from tests.rig.columns import chunk_of, merged, stream
+from tests.rig.columns import chunk_of, merged, stream, summaries_of
 
 START = 1_700_000_000
 FIELDS = "--user", "u", "--time", "t"
@@ -118,16 +119,15 @@ def test_hours_in_which_nobody_acts_make_nobody_a_burst():
 
 def test_in_a_sliding_window_a_user_who_has_left_does_not_seem_to_come_back():
     config = stream(user="u", time="t", window=["20m"], heavy="5/m")
-    task, refitter = StreamTask(config, "json"), Refitter("s", config)
+    task = StreamTask(config, "json")
     lines, flags = events(scraper=(230, 15, 40)).splitlines(), []
     times = np.array([json.loads(line)["t"] for line in lines])
     for end in range(START + 20, START + HOUR, 20):
         since, until = np.searchsorted(times, [end - 20, end])
         task.feed(chunk_of(lines[since:until]), end * 10**6)
         if end > START + 20 * 60:
-            seen = merged(task)
-            (report,) = refitter.reports(seen)
-            flags.append(any(user.flagged for user in report.activity.top))
+            (summary,) = summaries_of(merged(task), config)
+            flags.append(bool(refit(summary.activity, config, None, False).heavy.flagged))
     *rises, clears = 20 + np.flatnonzero(np.diff(flags)) / 3
     assert 25 < min(rises) <= max(rises) < 30
     assert 40 < clears < 45
