@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crowdgauge.config.model import Stream
-from crowdgauge.report import Incident, Notice, Records, Report
+from crowdgauge.report import Incident, LimitEffect, Notice, Records, Report
 from crowdgauge.sources.source import Status
 from crowdgauge.state.saver import Saves
 from crowdgauge.store.snapshot import WHOLE, WindowSnapshot, key_array
@@ -17,6 +17,8 @@ from estimators import Estimate
 
 # By stream and window, the columns of `estimators.History.table`.
 Past: TypeAlias = dict[tuple[str, str], dict[str, NDArray[np.float64]]]
+# By stream and window, what a rate limit would have done.
+Effects: TypeAlias = dict[tuple[str, str], LimitEffect | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,6 +90,7 @@ class ServiceStatus:
     past: Callable[[], Past] = dict  # it may wait for a history that is learning
     # Given an id as it was typed, and some streams. It may wait for other replicas.
     look_up: Callable[[bytes, Collection[str]], list[UserTrace]] = lambda *_: []
+    try_limit: Callable[[float, str | None], Effects] = lambda *_: {}  # on a group, or on everyone
 
     @property
     def not_ready(self) -> list[str]:

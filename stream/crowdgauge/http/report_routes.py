@@ -128,7 +128,8 @@ def _advice(request: Request, query: _AdviceQuery) -> Reply:
     reports = now.published.reports if group is None else now.reports_on(group)
     if not (asked := [r for r in reports if r.group == group and query.covers(r.stream, r.window)]):
         return refusal(HTTPStatus.NOT_FOUND, NO_WINDOW if reports else _NO_GROUP)
-    return as_json(AdviceReply([advice_of(report, limit) for report in asked]))
+    effects = {} if limit is None else now.try_limit(limit, group)
+    return as_json(AdviceReply([advice_of(r, effects.get((r.stream, r.window))) for r in asked]))
 
 
 ROUTES = (

@@ -6,7 +6,8 @@ import time
 from collections.abc import Callable, Collection, Sequence
 
 from crowdgauge.config.model import Serving
-from crowdgauge.published import Deliveries, Past, PublishedReports, ServiceStatus
+from crowdgauge.published import Deliveries, Effects, Past, PublishedReports, ServiceStatus
+from crowdgauge.refit.advice import limit_effect
 from crowdgauge.refit.refitter import FEW_GROUPS
 from crowdgauge.report import Report
 from crowdgauge.runtime.alert_ledger import AlertLedger
@@ -103,7 +104,7 @@ class Monitor:
         sent = Deliveries(failures, accepted) if self._alertmanagers else None
         process = saves, {each.name: each.config for each in self.runners}, sent
         if not faults:
-            asks = self._fit_group, self._past, self._look_up
+            asks = self._fit_group, self._past, self._look_up, self._try_limit
             return ServiceStatus(published, statuses, (), *process, *asks)
         reports = tuple(map(withdrawn, published.reports))
         published = PublishedReports(reports, b"", published.records, made_at=published.made_at)
@@ -153,6 +154,13 @@ class Monitor:
 
     def _look_up(self, user: bytes, streams: Collection[str]) -> list[UserTrace]:
         return [r.look_up(user) for each, r in self._reporters.items() if each.name in streams]
+
+    def _try_limit(self, limit: float, group: str | None) -> Effects:
+        return {
+            (runner.name, window): limit_effect(summary, limit, runner.config)
+            for runner, reporter in self._reporters.items()
+            for window, summary in reporter.summaries_of(group).items()
+        }
 
     def _past(self) -> Past:
         return {

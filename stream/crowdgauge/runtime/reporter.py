@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -13,7 +14,7 @@ from crowdgauge.runtime.freshness import Freshness
 from crowdgauge.store.groups import group_key
 from crowdgauge.store.ring import NEVER
 from crowdgauge.store.snapshot import Snapshot, key_array
-from crowdgauge.store.summary import Summaries
+from crowdgauge.store.summary import Summaries, Summary
 from crowdgauge.store.window import Detail
 from crowdgauge.tasks.look_up import UserTrace, readings
 from crowdgauge.tasks.runner import Runner
@@ -42,8 +43,17 @@ class Served:
         return report_bytes(self.metrics.nbytes)
 
 
+class _Asked(NamedTuple):
+    """The last group that was asked for."""
+
+    group: str
+    refit: int
+    reports: list[Report]
+    summaries: dict[str, Summary]  # by window
+
+
 class Reporter:
-    """One thread refits and reads it. Any other may call `fit_group` and `look_up`."""
+    """One thread refits and reads it. Others may call `fit_group`, `summaries_of` and `look_up`."""
 
     def __init__(self, runner: Runner) -> None:
         self.runner = runner
@@ -52,11 +62,8 @@ class Reporter:
         self._due: list[tuple[str, str]] = []  # windows and groups, with the next one last
         self._summaries: dict[str, Summaries] = {}
         self._usual: dict[str, dict[int, Estimate]] = {}  # users, by window and group
-        self._asked: tuple[str, int, list[Report]] = (
-            "",
-            -1,
-            [],
-        )  # the last group, and at which refit
+        self._whole: dict[str, Summary] = {}  # by window
+        self._asked = _Asked("", -1, [], {})
         self._refits, self._status = 0, runner.status
         self.records = Records.from_outcomes({})
         self.caught_up = self.replaying = False  # as the runner was when the snapshot was taken
@@ -98,6 +105,7 @@ class Reporter:
         runner.rejections.note(snapshot.records, time.time())
         self._notices = (*runner.notices, *about_age, *runner.rejections.notices)
         self._summaries = {each.window: Summaries(each, config) for each in snapshot.windows}
+        self._whole = {window: each[None] for window, each in self._summaries.items()}
         ages = {}
         for each in snapshot.windows:
             window, summaries = each.window, self._summaries[each.window]
@@ -106,7 +114,7 @@ class Reporter:
             if self._status.problem:
                 kept = set()  # Their figures must go at once, with the whole stream's.
             self._served[window] = {group: before[group] for group in kept}
-            self._serve(runner.refitter.whole_report(snapshot, each, summaries[None]))
+            self._serve(runner.refitter.whole_report(snapshot, each, self._whole[window]))
             self._usual[window] = runner.refitter.history.usual_users(each)
             for rank, group in enumerate(filter(None, summaries.rows)):
                 ages[window, group] = before[group].refit if group in kept else 0, rank
@@ -139,9 +147,13 @@ class Reporter:
 
     def fit_group(self, group: str) -> list[Report]:
         """Fit any group, in each window that has it. An open page does so once for each refit."""
-        if (asked := self._asked)[:2] != (group, self._refits):
-            asked = self._asked = group, self._refits, self._fit_now(group)
-        return asked[2]
+        return self._asked_for(group).reports
+
+    def summaries_of(self, group: str | None) -> dict[str, Summary]:
+        """Return what the reports on any group, or on the whole stream, are made of, by window."""
+        if group is None:
+            return self._whole
+        return self._asked_for(group).summaries if self.runner.config.group_by else {}
 
     def look_up(self, typed: bytes) -> UserTrace:
         """Return what the windows hold of the first user whom this id may mean and they have."""
@@ -165,13 +177,18 @@ class Reporter:
         elif ends and 0 < self.records.counted < snapshot.records.counted:
             self.newest = max(ends) / SECOND
 
-    def _fit_now(self, group: str) -> list[Report]:
+    def _asked_for(self, group: str) -> _Asked:
+        if (asked := self._asked)[:2] == (group, refit := self._refits):
+            return asked
         runner, detail = self.runner, Detail(key_array(group_key(group)), with_other=False)
         status, now = runner.status, runner.now()
         snapshot = runner.snapshot(status, detail)
         windows = tuple(each for each in snapshot.windows if not self._freshness.is_over(each, now))
         reports = runner.refitter.reports(replace(snapshot, windows=windows), keep=False)
-        return list(map(self._as_served, reports))
+        all_ = {each.window: Summaries(each, runner.config) for each in windows}
+        summaries = {window: each[group] for window, each in all_.items() if group in each.rows}
+        asked = self._asked = _Asked(group, refit, list(map(self._as_served, reports)), summaries)
+        return asked
 
     def _serve(self, report: Report) -> None:
         report = self._as_served(report)

@@ -22,8 +22,8 @@ class AdviceReply(Struct, frozen=True):
     advice: list[Advice]
 
 
-def advice_of(report: Report, limit: float | None) -> Advice:
+def advice_of(report: Report, asked: LimitEffect | None = None) -> Advice:
     place, activity = (report.stream, report.window, report.group), report.activity
     if not (activity and (advice := activity.advice)):
         return Advice(*place, activity.users_seen if activity else None)
-    return Advice(*place, activity.users_seen, None, advice.present, advice.one_in, advice.curve)
+    return Advice(*place, activity.users_seen, asked, advice.present, advice.one_in, advice.curve)

@@ -1,4 +1,4 @@
-"""/api/v1/users/ID, against a count of the events that were written."""
+"""A user's look-up, and advice on limits, against a count of the events that were written."""
 
 import json
 import random
@@ -91,6 +91,36 @@ def test_any_user_in_any_window_is_as_counted(tmp_path, weighted):
             steps = {each["start"]: each["events"] for each in found["activity"]}
             assert {b - a for a, b in pairwise(steps)} == {step}
             assert +Counter(steps) == Counter(at // step * step for _, _, at in own)
+
+
+@pytest.mark.parametrize("group", [None, "y"])
+def test_advice_says_what_a_limit_would_have_done(tmp_path, group):
+    rows = list(crowd(4000, 1800))
+    served = Served(tmp_path, rows, group_by="g", max_groups=1)
+    counts = Counter(row[0] for row in rows if group in (None, row[3]))
+
+    def ask(query):
+        query += f"&group={group}" * bool(group)
+        return answer(f"/api/v1/advice?{query}", served.monitor.now(), with_ids=False)
+
+    report = served.monitor.now().published.reports[0]
+    allowed, (advice,) = (
+        25 * (report.end - report.start) / 3600,
+        json.loads(ask("limit=25/h").body)["advice"],
+    )
+    assert advice["asked"] == {
+        "limit": 25 / 3600,
+        "users_hit": sum(count > allowed for count in counts.values()),
+        "traffic_shed": pytest.approx(
+            sum(max(n - allowed, 0) for n in counts.values()) / counts.total()
+        ),
+    }
+    assert (advice["group"], advice["users_seen"], bool(advice["curve"])) == (
+        group,
+        len(counts),
+        True,
+    )
+    assert [ask(q).status for q in ("", "limit=0/h", "limit=", "window=2h")] == [200, 400, 400, 404]
 
 
 def test_a_culprit_has_a_verdict_an_incident_and_actions(tmp_path):
