@@ -24,7 +24,7 @@ def percent(share: float) -> str:
     """Write a share, which reads as 0% or 100% only if it is just that."""
     if 0 < share < 0.001:
         return "<0.1%"
-    return ">99%" if 0.995 <= share < 1 else f"{about(100 * share)}%"
+    return ">99%" if 0.995 <= share < 1 else f"{round(100 * share, int(share < 0.1)):g}%"
 
 
 def counted(count: float, noun: str) -> str:

@@ -48,7 +48,8 @@ def test_a_group_without_a_report_is_fitted_when_it_is_asked_for(tmp_path, crowd
         assert {user["user"] for user in anonymous["activity"]["top"]} == {None}
         assert service.get("/api/v1/estimates?group=nobody")[0] == 404
         page = json.loads(service.get("/page.json?group=17")[1])
-        assert [report["group"] for report in page["reports"]] == [None, "17"]
+        assert page["trail"][-1]["text"] == "17"
+        assert page["view"]["panels"][0]["id"] == "figures"
 
 
 def test_the_whole_stream_is_served_before_thousands_of_groups_and_they_follow(tmp_path):
@@ -62,8 +63,9 @@ def test_the_whole_stream_is_served_before_thousands_of_groups_and_they_follow(t
         assert until(whole_alone) < 2001
         until(lambda: settled(service, 20_000))
         assert [report["activity"]["events"] for report in service.reports()[1:]] == [10] * 2000
-        _, shown = json.loads(service.get("/page.json?group=17")[1])["reports"]
-        assert (shown["group"], shown["activity"]["curves"]["discovery"][-1][1]) == ("17", 10)
+        panels = json.loads(service.get("/page.json?group=17")[1])["view"]["panels"]
+        (chart,) = (each["chart"] for each in panels if each["id"] == "discovery")
+        assert chart["series"][0]["points"][-1][1] == 10
 
 
 def test_fewer_groups_get_a_report_when_the_reports_do_not_fit_in_memory(tmp_path):

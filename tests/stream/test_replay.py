@@ -215,6 +215,6 @@ def test_a_silent_tenant_is_named_and_the_end_of_the_log_is_no_outage(crowdgauge
     flags = "--user=user", "--time=time", "--group-by=tenant", "--max-groups=1", "--every=4h"
     path, page = weeks.saved(tmp_path / "weeks.csv"), tmp_path / "page.html"
     status, out, _ = crowdgauge("analyze", path, *flags, f"--since={silence}", "--html", page)
-    assert (status, out.count("audience_drop"), "Usual" in out) == (0, 1, True)
+    assert (status, out.count("few users"), "Usual" in out) == (0, 1, True)
     assert f"t{TENANT} had 0 users in 1h" in out
     assert f"t{TENANT} had 0 users in 1h" in page.read_text()

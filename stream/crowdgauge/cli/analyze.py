@@ -18,7 +18,8 @@ from crowdgauge.config.model import Counting, Resources
 from crowdgauge.config.units import Size
 from crowdgauge.errors import UserError
 from crowdgauge.printable import printable
-from crowdgauge.report import Records, Step
+from crowdgauge.quantities import Units
+from crowdgauge.report import Step
 from crowdgauge.views.api import render_json, steps_as_json
 from crowdgauge.views.wording import rejections
 
@@ -79,13 +80,13 @@ def execute(arguments: argparse.Namespace) -> None:
         as_it_goes = (arguments.json or arguments.csv) and sys.stdout.isatty()
         steps = _steps_of(replay, with_bar=not as_it_goes) if replay else [Step(reports, ())]
         if arguments.html is not None:
-            steps = _then_write_page(steps, arguments.html, arguments.files)
+            steps = _then_write_page(steps, analysis, replay, config, arguments)
         if arguments.json or arguments.csv or arguments.openmetrics:
             sys.stdout.buffer.writelines(_encoded(steps, arguments))
             for line in rejections(analysis.records):
                 log.warning("%s", line)
         else:
-            _print_tables(steps, replay, analysis.records, config.timezone)
+            _print_tables(steps, analysis, replay, config)
 
 
 def _configured(arguments: argparse.Namespace) -> tuple[str, Counting, Size]:
@@ -154,19 +155,20 @@ def _encoded(steps: Iterable[Step], arguments: argparse.Namespace) -> Iterable[b
 
 
 def _print_tables(
-    steps: Iterable[Step], replay: Replay | None, records: Records, timezone: str
+    steps: Iterable[Step], analysis: Analysis, replay: Replay | None, config: Counting
 ) -> None:
     from rich.console import Console
 
+    from crowdgauge.views.panels.finished import Finished
     from crowdgauge.views.terminal import print_records, print_reports, print_steps
 
     console = Console(highlight=False)
     if replay:
-        print_records(records, console)
-        print_steps(steps, len(replay), timezone, console)
+        print_records(analysis.records, console)
+        print_steps(steps, len(replay), Units.of(config), console)
     else:
         (step,) = steps
-        print_reports(step.reports, console)
+        print_reports(Finished(step, analysis.snapshot, config, analysis.records), console)
 
 
 def _refuse_to_overwrite(path: str | None, files: Sequence[str]) -> None:
@@ -175,15 +177,25 @@ def _refuse_to_overwrite(path: str | None, files: Sequence[str]) -> None:
         raise UserError(f"--html {path} is one of the inputs; name another file")
 
 
-def _then_write_page(steps: Iterable[Step], path: str, files: Sequence[str]) -> Iterator[Step]:
-    """Pass the steps on, and write the page of the last."""
+def _then_write_page(
+    steps: Iterable[Step],
+    analysis: Analysis,
+    replay: Replay | None,
+    config: Counting,
+    arguments: argparse.Namespace,
+) -> Iterator[Step]:
+    """Pass the steps on, and then write the saved report."""
     from crowdgauge.views.page.document import saved_document
-    from crowdgauge.views.page.feed import saved_feed
+    from crowdgauge.views.page.saved import SavedReport
+    from crowdgauge.views.panels.finished import Finished
 
+    names = ["standard input" if f == "-" else printable(Path(f).name) for f in arguments.files]
+    report, records = SavedReport(len(replay) if replay else 1), analysis.records
     for step in steps:
+        report.note(Finished(step, (replay or analysis).snapshot, config, records, names))
         yield step
-    names = ["standard input" if file == "-" else printable(Path(file).name) for file in files]
+    page = saved_document(report.feed(replay.past() if replay else {}))
     try:
-        Path(path).write_bytes(saved_document(saved_feed(step, names)).html)
+        Path(arguments.html).write_bytes(page.html)
     except OSError as error:
-        raise UserError(f"cannot write {path}: {error.strerror}") from None
+        raise UserError(f"cannot write {arguments.html}: {error.strerror}") from None

@@ -3,6 +3,8 @@
 from http import HTTPStatus
 from typing import Any
 
+from msgspec.structs import asdict
+
 from crowdgauge.errors import UserError
 from crowdgauge.http import openapi, report_routes, user_routes
 from crowdgauge.http.access import token_needed
@@ -77,11 +79,17 @@ def _page(_request: Request, _: Query) -> Reply:
 
 
 class _FeedQuery(OpenQuery, frozen=True):
-    group: tuple[str, ...] = ()
+    stream: str = ""
+    window: str = ""
+    incident: str = ""
+    user: str = ""
+    group: str = ""
+    span: str = ""  # of the timeline
+    search: str = ""  # among the groups
 
 
 def _feed(request: Request, query: _FeedQuery) -> Reply:
-    return Reply(HTTPStatus.OK, live_feed(request.now, query.group or None, request.with_ids), JSON)
+    return Reply(HTTPStatus.OK, live_feed(request.now, asdict(query), request.with_ids), JSON)
 
 
 API: tuple[Route, ...] = (

@@ -25,7 +25,7 @@ _ESTIMATES = (
 _COLUMNS = (
     *("time", "end", "stream", "window", "group", "partial", "events", "users_seen"),
     *(name + suffix for name in _ESTIMATES for suffix in BOUNDS.values()),
-    *("flagged_users", "burstiness", "open_incidents"),
+    *("flagged_users", "burstiness", "open_incidents", "weight"),
 )
 
 
@@ -68,7 +68,7 @@ def _row(report: Report, incidents: Sequence[Incident]) -> dict[str, Cell]:
         row |= {"events": sum(symbols.counts.values()), "burstiness": symbols.burstiness}
     if activity := report.activity:
         row |= {"events": activity.events, "users_seen": activity.users_seen}
-        row["flagged_users"] = sum(user.flagged for user in activity.top)
+        row |= {"flagged_users": len(activity.flagged), "weight": activity.weight}
         for name in _ESTIMATES:
             if estimate := getattr(activity, name):
                 row |= {name + end: getattr(estimate, bound) for bound, end in BOUNDS.items()}

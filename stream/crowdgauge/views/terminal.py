@@ -1,35 +1,34 @@
-"""Prints Reports as tables for a person at a terminal."""
+"""Prints the page's views as text, for a person at a terminal."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import UTC, datetime
-from zoneinfo import ZoneInfo
 
 from rich import box
 from rich.console import Console, RenderableType
 from rich.padding import Padding
-from rich.table import Table
+from rich.table import Table as Grid
 from rich.text import Text
 
-from crowdgauge.config.units import spell
-from crowdgauge.printable import printable
-from crowdgauge.report import ActivityReport, Incident, Records, Report, Step, SymbolReport
-from crowdgauge.views.wording import (
-    NOTABLE_Z,
-    about,
-    chance,
-    likely,
-    order,
-    presence,
-    rate,
-    rejections,
-    sampling,
-    track_record,
-    verdict,
+from crowdgauge.quantities import Units
+from crowdgauge.report import Incident, Records, Report, Step
+from crowdgauge.views.panels.finished import Finished
+from crowdgauge.views.panels.incidents import kind_of, length_of, sentence_of
+from crowdgauge.views.panels.parts import (
+    Column,
+    Figure,
+    Line,
+    Panel,
+    Subject,
+    Table,
+    View,
+    spans_of,
+    text_of,
 )
+from crowdgauge.views.wording import capitalised, people, rejections, span_of, total
 
-_SYMBOLS_SHOWN = 12
-_STEPS_SHOWN = 24
-_KEPT_WIDTH = 14
+_STEPS_SHOWN, _GROUPS_SHOWN = 24, 100
+_STYLES = {"": "", "plain": "", "good": "green", "warn": "yellow", "bad": "red"}
+_LEFT_OUT = ("estimators", "pipeline")  # panels; the records' outcomes are printed first
+_IN_FULL = ("heavy", "groups")  # panels whose tables are as long as the reader asked for
 
 
 def print_records(records: Records, console: Console) -> None:
@@ -41,34 +40,49 @@ def print_records(records: Records, console: Console) -> None:
         console.print(Text(f"  {line}", "yellow"))
 
 
-def print_reports(reports: Sequence[Report], console: Console) -> None:
-    print_records(reports[0].records, console)
-    for whole in (report for report in reports if report.group is None):
-        console.print()
-        console.rule(Text(_heading(whole), "bold"), align="left")
-        groups = [r for r in reports if r.group is not None and r.window == whole.window]
-        for title, parts in _sections(whole, groups):
-            _print_section(title, parts, console)
+def print_reports(finished: Finished, console: Console) -> None:
+    print_records(finished.records, console)
+    for whole in finished.wholes:
+        print_view(finished.overview(whole, _GROUPS_SHOWN), console)
+    console.print(Text("\n--html or --json has more, such as the MLE and the MSBE.", "dim"))
 
 
-def print_steps(steps: Iterable[Step], count: int, timezone: str, console: Console) -> None:
-    """Print a few of the `count` steps, evenly spaced up to the last, and every incident."""
-    stride, zone = -(-count // _STEPS_SHOWN), ZoneInfo(timezone)
-    rows: dict[str, list[dict[str, str]]] = {}
-    incidents: Sequence[Incident] = ()
+def print_view(view: View, console: Console) -> None:
+    if verdict := view.verdict:
+        console.print(
+            Text.assemble("\n", (text_of(verdict.title), f"bold {_STYLES[verdict.tone]}"))
+        )
+        console.print(Padding(_text(verdict.text), (0, 0, 0, 2), expand=False))
+    for each in view.notices:
+        if "#" not in (spans_of(each.text)[-1].to or ()):  # It would repeat the records' outcomes.
+            console.print(
+                Text.assemble("\n", (each.lead, _STYLES[each.tone]), " ", _text(each.text))
+            )
+    for panel in view.panels:
+        if panel.id not in _LEFT_OUT and (panel.figures or panel.tables):
+            _print_section(panel.title, _parts(panel), console)
+
+
+def print_steps(steps: Iterable[Step], count: int, units: Units, console: Console) -> None:
+    """Print every incident, and a few of the `count` steps, evenly spaced up to the last."""
+    stride = -(-count // _STEPS_SHOWN)
+    shown: dict[str, list[Report]] = {}
     judged = False
     for number, step in enumerate(steps, 1):
-        incidents, judged = step.incidents, judged or any(each.judged for each in step.reports)
+        judged = judged or any(each.judged for each in step.reports)
         for report in step.reports if (count - number) % stride == 0 else ():
             if report.group is None:
-                rows.setdefault(report.window, []).append(_step_row(report, zone))
-    for window, shown in rows.items():
-        parts: list[RenderableType] = [_table(shown)]
+                shown.setdefault(report.window, []).append(report)
+    for window, reports in shown.items():
+        parts: list[RenderableType] = [_grid(_steps(reports, units), len(reports))]
         if stride > 1:
-            parts.append(Text(f"{len(shown)} of {count:,} steps; --csv lists them all.", "dim"))
+            parts.append(Text(f"{len(reports)} of {count:,} steps; --csv lists them all.", "dim"))
         _print_section(f"Windows of {window}", parts, console)
-    none = "None." if judged else "None can open yet: that takes a week of history."
-    _print_section("Incidents", [_incidents(incidents, zone) if incidents else none], console)
+    subject = Subject(step.reports[0], units, step.incidents)
+    parts = [_incidents(step.incidents, subject) if step.incidents else "None."]
+    if not judged:
+        parts.append(Text("Changes in the audience or its actions need a week of history.", "dim"))
+    _print_section("Incidents", parts, console)
 
 
 def _print_section(title: str, parts: Iterable[RenderableType], console: Console) -> None:
@@ -77,173 +91,91 @@ def _print_section(title: str, parts: Iterable[RenderableType], console: Console
         console.print(Padding(part, (0, 0, 0, 2), expand=False))
 
 
-def _step_row(report: Report, zone: ZoneInfo) -> dict[str, str]:
-    end = datetime.fromtimestamp(report.end or 0, zone)
-    row = {f"Ending ({zone})": f"{end:%a %Y-%m-%d %H:%M:%S}".removesuffix(":00")}
-    return row | _figures_in_brief(report) | {"Note": "partial" if report.partial else ""}
+def _parts(panel: Panel) -> Iterator[RenderableType]:
+    if panel.about and not panel.chart:
+        yield _text(panel.about, "dim")
+    if panel.figures:
+        yield _figures(panel.figures)
+    for table in panel.tables[:1]:
+        shown = len(table.rows) if panel.id in _IN_FULL else table.shown
+        yield _grid(table, shown)
+        if len(table.rows) > shown:
+            yield Text("and more.", "dim")
+    yield from (_text(each, "dim") for each in panel.notes)
 
 
-def _incidents(incidents: Sequence[Incident], zone: ZoneInfo) -> Table:
-    table = Table.grid(padding=(0, 2))
-    table.add_column(no_wrap=True)
+def _figures(figures: Sequence[Figure]) -> Grid:
+    grid = Grid.grid(padding=(0, 2))
+    grid.add_column(max_width=22)
+    grid.add_column(no_wrap=True, justify="right")
+    for each in figures:
+        value = _text(each.value, f"bold {_STYLES[each.tone]}")
+        grid.add_row(Text(each.label), value, _text(each.meaning, "dim"))
+    return grid
+
+
+def _steps(reports: Sequence[Report], units: Units) -> Table:
+    titles = "Events", capitalised(units.cost), "Users", "Usual users", "Flagged", "Audience"
+    columns = [
+        Column(f"Ending ({units.timezone})"),
+        *(Column(title, number=True) for title in titles),
+        Column(""),
+    ]
+    rows: list[list[Line]] = []
+    for report in reports:
+        cells = [f"{sum(report.symbols.counts.values()) if report.symbols else 0:,}", *[""] * 5]
+        if activity := report.activity:
+            cells = [
+                f"{activity.events:,}",
+                "" if activity.weight is None else total(activity.weight),
+                f"{activity.users_seen:,}",
+                span_of(activity.usual_users) if activity.usual_users else "",
+                f"{len(activity.flagged):,}" if activity.flagged else "",
+                people(activity.audience.value) if activity.audience else "",
+            ]
+        end = units.time(report.end or 0, "%a %F %T").removesuffix(":00")
+        rows.append([end, *cells, "partial" if report.partial else ""])
+    return Table(columns, rows).without_empty_columns()
+
+
+def _incidents(incidents: Sequence[Incident], subject: Subject) -> Grid:
+    grid = Grid.grid(padding=(0, 2))
+    grid.add_column(no_wrap=True)
+    grid.add_column(overflow="fold")
     for each in incidents:
-        outcome = "still open" if each.ended is None else f"lasted {spell(each.ended - each.began)}"
-        table.add_row(
-            f"{datetime.fromtimestamp(each.detected, zone):%a %Y-%m-%d %H:%M}",
-            Text.assemble((each.kind, "bold"), f", {outcome}\n", printable(each.summary)),
+        kind = _text(kind_of(each), "bold")
+        grid.add_row(
+            subject.units.time(each.began, "%a %F %H:%M"),
+            Text.assemble(kind, f", {length_of(each, subject)}\n", _text(sentence_of(each))),
         )
-    return table
+    return grid
 
 
-def _sections(
-    whole: Report, groups: Sequence[Report]
-) -> Iterator[tuple[str, Iterable[RenderableType]]]:
-    if whole.activity:
-        yield "Users", _users(whole.activity)
-        if whole.activity.top:
-            yield "Busiest users", _top(whole.activity)
-    if whole.symbols and whole.symbols.counts:
-        yield "Symbols", _symbols(whole.symbols)
-    if groups:
-        yield "Groups", [_groups(groups)]
-
-
-def _heading(report: Report) -> str:
-    name = "Whole input" if report.window == "all" else f"Last {report.window}"
-    if report.start is None or report.end is None:
-        return name
-    start, end = (
-        f"{datetime.fromtimestamp(t, UTC):%Y-%m-%d %H:%M}" for t in (report.start, report.end)
-    )
-    span = spell(report.end - report.start) + (" of data" if report.partial else "")
-    return f"{name}: {start} to {end} UTC ({span})"
-
-
-def _users(activity: ActivityReport) -> Iterator[RenderableType]:
-    table = Table.grid(padding=(0, 2))
-    table.add_column(no_wrap=True)
-    for label, figure, meaning in _figures(activity):
-        table.add_row(label, Text.assemble((figure, "bold"), "\n", (meaning, "dim")))
-    yield table
-    if activity.audience:
-        yield Text('A "likely" range is meant to hold the truth 9 times in 10.', "dim")
-    if activity.sampling_rate < 1:
-        yield Text(sampling(activity), "yellow")
-    if activity.duration_seconds is None and activity.events:
-        yield Text("Add --time FIELD for rates, heavy users and a better forecast.", "dim")
-
-
-def _figures(activity: ActivityReport) -> Iterator[tuple[str, str, str]]:
-    seconds, horizon = activity.duration_seconds, activity.horizon_windows
-    soon = f"in the next {spell(seconds)}" if seconds else "in as many events again"
-    later = f"within {spell(seconds * horizon)}" if seconds else f"in {horizon:g} times as many"
-    once = activity.profile.get(1, 0)
-    yield "Seen", f"{activity.users_seen:,}", f"in {activity.events:,} events; {once:,} acted once"
-    if activity.usual_users:
-        yield "Usual", likely(activity.usual_users), "at this time of the week"
-    yield "New to come", likely(activity.new_users), f"not seen yet, expected {soon}"
-    if record := activity.forecast_record:
-        yield "Past forecasts", *track_record(record)
-    yield "Audience", likely(activity.audience), f"those seen, plus those expected {later}"
-    if record := activity.audience_record:
-        yield "Past audiences", *track_record(record)
-    if activity.heavy_rate:
-        above = f"whose true rate is above {rate(activity.heavy_rate)}"
-        if activity.heavy_rate_is_automatic:
-            above += ",\nwhich is far out for this crowd; set your own with --heavy"
-        yield "Heavy", likely(activity.heavy_users), above
-    if rates := activity.rate_quantiles:
-        spread = f"1 in 10 is above {rate(rates['90'])}, 1 in 100 above {rate(rates['99'])}"
-        yield "Typical user", rate(rates["50"]), spread
-    if shares := activity.top_shares:
-        yield "Busiest 1%", f"{shares['1']:.0%} of traffic", f"the busiest 10%: {shares['10']:.0%}"
-
-
-def _top(activity: ActivityReport) -> Iterator[RenderableType]:
-    yield _table(
-        [
-            {
-                "User": user.user or "",
-                "Events": f"{user.events:,}",
-                "Share": f"{user.events / activity.events:.1%}",
-                "Chance heavy": chance(user.heavy_probability),
-                "Activity": presence(user),
-                "Verdict": "exempt" if user.exempt else "flagged" if user.flagged else "",
-            }
-            for user in activity.top
-        ]
-    )
-    if activity.heavy_rate:
-        yield Text(verdict(activity))
-    if any(user.sustained is not None for user in activity.top):
-        yield Text(
-            "Only sustained users are flagged: there 2/3 of the time, and still going.", "dim"
-        )
-
-
-def _symbols(symbols: SymbolReport) -> Iterator[RenderableType]:
-    pattern, implied = next(iter(symbols.msbe.items()))
-
-    def tendency(score: float) -> str:
-        return "in runs" if score >= NOTABLE_Z else "spaced out" if score <= -NOTABLE_Z else ""
-
-    yield _table(
-        [
-            {
-                "Symbol": symbol,
-                "Events": f"{count:,}",
-                "Share": f"{symbols.mle[symbol]:.1%}",
-                "Share by order": f"{implied[symbol]:.1%}",
-                "Comes": tendency(symbols.burstiness_by_symbol.get(symbol, 0)),
-            }
-            for symbol, count in list(symbols.counts.items())[:_SYMBOLS_SHOWN]
-        ]
-    )
-    if (more := len(symbols.counts) - _SYMBOLS_SHOWN) > 0:
-        yield Text(f"and {more:,} more; --json lists them.", "dim")
-    yield Text(order(symbols.burstiness))
-    yield Text(f"The two shares agree when order is random (by order: MSBE {pattern}).", "dim")
-
-
-def _figures_in_brief(report: Report) -> dict[str, str]:
-    activity, symbols, row = report.activity, report.symbols, dict[str, str]()
-    if activity:
-        row |= {"Events": f"{activity.events:,}", "Seen": f"{activity.users_seen:,}"}
-        row["Usual"] = about(activity.usual_users.value) if activity.usual_users else ""
-        for title, each in [("New to come", activity.new_users), ("Audience", activity.audience)]:
-            row[title] = about(each.value) if each else "unknown"
-    if symbols and (report.group is not None or not activity):
-        row["Events"] = f"{sum(symbols.counts.values()):,}"
-        row["Commonest"] = next(iter(symbols.counts), "")
-        row["Burstiness"] = "" if symbols.burstiness is None else f"{symbols.burstiness:.1f}"
-    return row
-
-
-def _groups(reports: Sequence[Report]) -> Table:
-    rows = [{"Group": report.group or ""} | _figures_in_brief(report) for report in reports]
-    return _table(sorted(rows, key=lambda row: -int(row["Events"].replace(",", ""))))
-
-
-def _width(rows: list[dict[str, str]], title: str) -> int:
-    """Return the width that a column keeps, however long the names in the first one are."""
-    return min(_KEPT_WIDTH, max(len(title), *(len(row[title]) for row in rows)))
-
-
-def _table(rows: list[dict[str, str]]) -> Table:
-    """Lay rows out as a table, leaving out empty columns. Cells are text, never markup."""
-    titles = [title for title in rows[0] if any(row[title] for row in rows)]
-    table = Table(
+def _grid(table: Table, shown: int) -> Grid:
+    """The first column folds, so that a long name leaves the figures whole."""
+    rows = [[_text(cell) for cell in row] for row in table.rows[:shown]]
+    kept = [i for i in range(len(table.columns)) if any(row[i] for row in rows)]
+    grid = Grid(
         box=box.SIMPLE_HEAD,
         show_edge=False,
         padding=(0, 0, 0, 1),
         pad_edge=False,
         header_style="dim",
     )
-    for title in titles:
-        if title == titles[0]:
-            table.add_column(title, overflow="fold", max_width=48)
+    for i in kept:
+        column, title = table.columns[i], Text(table.columns[i].title)
+        if i == kept[0]:
+            grid.add_column(title, overflow="fold", max_width=48)
         else:
-            table.add_column(title, justify="right", overflow="fold", width=_width(rows, title))
+            width = max(min(len(title), 14), *(len(row[i]) for row in rows))
+            grid.add_column(title, justify="right" if column.number else "left", width=width)
     for row in rows:
-        table.add_row(*(Text(printable(row[title])) for title in titles))
-    return table
+        grid.add_row(*(row[i] for i in kept))
+    return grid
+
+
+def _text(line: Line, style: str = "") -> Text:
+    """Users' text is never read as markup."""
+    spans = spans_of(line)
+    styled = ((each.text, "dim" if each.look == "muted" else _STYLES[each.tone]) for each in spans)
+    return Text.assemble(*styled, style=style)

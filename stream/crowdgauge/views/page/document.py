@@ -11,17 +11,13 @@ from string import Template
 _SCRIPTS = (
     "vendor/chart-4.6.4.min.js",
     "scripts/dom.js",
-    "scripts/figures.js",
+    "scripts/address.js",
+    "scripts/token.js",
+    "scripts/lines.js",
     "scripts/charts.js",
-    "scripts/pickers.js",
-    "scripts/notices.js",
-    "scripts/story.js",
-    "scripts/heavy.js",
-    "scripts/headlines.js",
-    "scripts/discovery.js",
-    "scripts/distribution.js",
-    "scripts/symbols.js",
-    "scripts/pipeline.js",
+    "scripts/tables.js",
+    "scripts/panels.js",
+    "scripts/frame.js",
     "scripts/main.js",
 )
 _STYLES = ("styles/theme.css", "styles/layout.css", "styles/parts.css")

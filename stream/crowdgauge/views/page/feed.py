@@ -1,58 +1,248 @@
-"""The JSON that the page draws. It changes with the page; programs should read /api/v1."""
+"""/page.json: the view that the page's address asks for, made from what the service published."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import msgspec
-from msgspec import Struct
+import numpy as np
+from msgspec.structs import replace
 
-from crowdgauge.decode.outcomes import REASONS
-from crowdgauge.published import ServiceStatus
-from crowdgauge.report import Incident, Report, Step
+from crowdgauge.config.units import Duration
+from crowdgauge.published import PublishedReports, ServiceStatus
+from crowdgauge.quantities import Units
+from crowdgauge.report import Incident, Records, Report
 from crowdgauge.simulation.demo import DemoStatus
-from crowdgauge.simulation.narration import Narration, narrate
-from crowdgauge.views.api import StatusReply, shown_incidents, status_of, without_ids
-from crowdgauge.views.wording import NOTABLE_Z, sampling, verdict
+from crowdgauge.simulation.narration import narrate
+from crowdgauge.views.api import shown_incidents, status_of, without_ids
+from crowdgauge.views.groups import groups_page
+from crowdgauge.views.page.frame import Page, heading_of, trail_of
+from crowdgauge.views.panels.groups import groups_panel
+from crowdgauge.views.panels.incidents import OF_ONE_USER, OF_THE_AUDIENCE
+from crowdgauge.views.panels.parts import Notice, Panel, Span, Subject, View, name
+from crowdgauge.views.panels.pipeline import pipeline_panel, source_notices, state_of
+from crowdgauge.views.panels.timeline import COLUMNS, row_of, timeline_panel
+from crowdgauge.views.panels.user import user_panels
+from crowdgauge.views.panels.views import incident_view, overview, user_view
+from crowdgauge.views.user_figures import UserInWindow
+from crowdgauge.views.users import look_up
+
+_SPANS = ("1h", "6h", "1d", "7d", "35d")  # of the timeline
+_WINDOWS_SPANNED = 24  # by the timeline, unless the reader chooses
+_POINTS, _GROUPS, _REMEMBERED = 360, 100, 32
+_KINDS = ("incident", "user", "group")
+
+T = TypeVar("T")
 
 
-class _Feed(Struct, frozen=True):
-    places: list[tuple[str, str, str | None]]  # every stream, window and group with a report
-    reports: Sequence[Report]
-    captions: list[dict[str, str]]  # for each report, the sentences shared with the terminal
-    incidents: Sequence[Incident]
-    status: StatusReply | None = None
-    narration: Narration | None = None
-    files: Sequence[str] = ()
-    reasons: dict[str, str] = msgspec.field(default_factory=REASONS.copy)
-    notable_z: float = NOTABLE_Z
+class _UntilNextRefit:
+    """Keeps a few slow answers, since a page asks every second. Safe to use from any thread."""
+
+    def __init__(self) -> None:
+        self._kept: tuple[tuple[int, float | None], dict[Hashable, Any]] = (0, None), {}
+
+    def get(self, published: PublishedReports, key: Hashable, make: Callable[[], T]) -> T:
+        refit, answers = self._kept
+        if refit != (id(published), published.made_at) or len(answers) > _REMEMBERED:
+            _, answers = self._kept = (id(published), published.made_at), {}
+        if key not in answers:
+            answers[key] = make()
+        return answers[key]  # type: ignore[no-any-return]
 
 
-def live_feed(now: ServiceStatus, groups: Sequence[str] | None, with_ids: bool) -> bytes:
-    """There can be thousands of groups, so the page names the `groups` whose reports it wants."""
-    everything = now.published.reports
-    reports = [r for r in everything if groups is None or r.group is None or r.group in groups]
-    group = next(filter(None, groups or ()), None)  # The page shows one at a time.
-    drawn = any(r.group == group and (not r.activity or r.activity.curves) for r in reports)
-    if group and not drawn and (fitted := now.fit_group(group)):
-        reports = [r for r in reports if r.group != group] + fitted
-        everything += tuple(fitted)
-    status = now.statuses.get(reports[0].stream) if reports else None
-    narration = narrate(status.story, reports[0]) if isinstance(status, DemoStatus) else None
-    shown = reports if with_ids else list(map(without_ids, reports))
-    incidents = shown_incidents((e for e in now.published.incidents if e.ended is None), with_ids)
-    feed = _Feed(_places(everything), shown, _captions(shown), incidents, status_of(now), narration)
-    return msgspec.json.encode(feed)
+_ANSWERS = _UntilNextRefit()
 
 
-def saved_feed(step: Step, files: Sequence[str]) -> bytes:
-    reports, incidents = step
-    feed = _Feed(_places(reports), reports, _captions(reports), incidents, files=files)
-    return msgspec.json.encode(feed)
+def live_feed(now: ServiceStatus, query: Mapping[str, str], with_ids: bool) -> bytes:
+    asked = {key: value for key, value in query.items() if value}
+    return msgspec.json.encode(_Request(now, asked, with_ids).page())
 
 
-def _captions(reports: Sequence[Report]) -> list[dict[str, str]]:
-    activities = (report.activity for report in reports)
-    return [{"heavy": verdict(a), "sampling": sampling(a)} if a else {} for a in activities]
+def _incident_with(id: str | None, incidents: Sequence[Incident]) -> Incident | None:
+    """An incident of users has another id without the token, and a link may have either."""
+    if id is None:
+        return None
+    anonymous = (each for each in reversed(incidents) if each.without_ids().id == id)
+    return next((each for each in incidents if each.id == id), None) or next(anonymous, None)
 
 
-def _places(reports: Sequence[Report]) -> list[tuple[str, str, str | None]]:
-    return list(dict.fromkeys((each.stream, each.window, each.group) for each in reports))
+class _Request:
+    """A link to something that does not exist gets a notice that says so, above the overview."""
+
+    def __init__(self, now: ServiceStatus, asked: Mapping[str, str], with_ids: bool) -> None:
+        self._now, self._asked, self._with_ids = now, asked, with_ids
+        self._status, self._notices = status_of(now), list[Notice]()
+        self._astray = list[Notice]()
+        incidents = shown_incidents(now.published.incidents, with_ids)
+        self._incident = _incident_with(asked.get("incident"), incidents)
+        stream = self._chosen("stream", list(now.statuses))
+        self._source = next(each for each in self._status.streams if each.name == stream)
+        self._windows = list(map(str, now.configs[stream].windows))
+        window = self._chosen("window", self._windows)
+        nothing = Report(stream, window, None, Records.sum([]), None, None, True, None, None)
+        report = self._published(stream, window, None) or nothing
+        units = Units.of(now.configs[stream])
+        # The demo's events are on a clock of their own.
+        simulated = report.end if isinstance(now.statuses[stream], DemoStatus) else None
+        self._subject = Subject(
+            self._shown(report), units, incidents, simulated or self._status.time
+        )
+
+    def page(self) -> Page:
+        now, subject, whole = self._now, self._subject, self._subject.report
+        state, notices = state_of(self._status, self._source, whole.old)
+        self._notices += notices + source_notices(self._source, self._recent)
+        source, narration = now.statuses[whole.stream], None
+        if isinstance(source, DemoStatus):
+            narration = narrate(source.story, whole)
+        kind = next((each for each in _KINDS if each in self._asked), "")
+        view = {"incident": self._of_incident, "user": self._of_user, "group": self._of_group}
+        if not (shown := view[kind]() if kind else None):
+            kind, shown = (
+                "",
+                overview(
+                    subject,
+                    self._notices,
+                    timeline=self._timeline(),
+                    groups=self._groups(),
+                    source=pipeline_panel(self._status, self._source, self._recent),
+                    truth=narration.truth if narration else None,
+                ),
+            )
+        title, tone = heading_of(shown, whole.stream)
+        has_users = whole.activity is not None
+        return Page(
+            view=shown,
+            title=title,
+            tone=tone,
+            trail=trail_of(kind, self._asked.get(kind, "")),
+            stream=whole.stream,
+            window=whole.window,
+            streams=list(now.statuses),
+            windows=self._windows,
+            state=state,
+            pulse=self._pulse(),
+            time=subject.units.time(self._status.time, "%a %Y-%m-%d %H:%M:%S %Z"),
+            has_users=has_users,
+            ids_withheld=has_users and not self._with_ids,
+            awaits_token=self._awaits_token,
+            astray=self._astray,
+            narration=narration,
+        )
+
+    @property
+    def _awaits_token(self) -> bool:
+        """Without the token, an alert's id for an incident of users is not known."""
+        unknown = "incident" in self._asked and not self._incident
+        return not self._with_ids and (unknown or "user" in self._asked)
+
+    @property
+    def _recent(self) -> Records | None:
+        return self._now.published.recent_records.get(self._source.name)
+
+    def _pulse(self) -> str:
+        subject = self._subject
+        if (newest := self._now.published.newest.get(subject.report.stream)) is None:
+            return "No events yet"
+        is_recent = (subject.now or 0) - newest < 3600
+        return f"Last event {subject.ago(newest) if is_recent else subject.units.time(newest)}"
+
+    def _chosen(self, key: str, offered: list[str]) -> str:
+        """Return the stream or window that is asked for, or the incident's, or else the first."""
+        asked = self._asked.get(key, getattr(self._incident, key, offered[0]))
+        if asked in offered:
+            return asked
+        text = "The link names ", name(asked), ". This is ", name(offered[0]), " instead."
+        self._astray.append(Notice("warn", f"There is no such {key}.", text))
+        return offered[0]
+
+    def _published(self, *place: str | None) -> Report | None:
+        reports = self._now.published.reports
+        return next((r for r in reports if (r.stream, r.window, r.group) == place), None)
+
+    def _shown(self, report: Report) -> Report:
+        return report if self._with_ids else without_ids(report)
+
+    def _of_incident(self) -> View | None:
+        if not (incident := self._incident):
+            if not self._awaits_token:
+                text = "It may be older than those that are kept, or from before a restart."
+                self._astray.append(Notice("warn", "That incident is not known.", text))
+            return None
+        theirs: Iterable[Panel] = ()
+        has_one_user = incident.kind in OF_ONE_USER and incident.users
+        if has_one_user and (found := self._look_up(incident.users[0])):
+            theirs = user_panels(*found, self._subject)
+        groups = self._groups() if incident.kind in OF_THE_AUDIENCE else None
+        timeline = self._timeline(incident)
+        return incident_view(self._subject, self._notices, incident, theirs, timeline, groups)
+
+    def _of_user(self) -> View | None:
+        if not self._with_ids:
+            return None
+        if not (found := self._look_up(self._asked["user"])):
+            self._astray.append(Notice("warn", "Users cannot be looked up in this stream.", ""))
+            return None
+        return user_view(self._subject, self._notices, *found)
+
+    def _look_up(self, typed: str) -> tuple[str, UserInWindow] | None:
+        """Return the id as reports spell it, and what the window holds of that user."""
+        now, place = self._now, (self._subject.report.stream, self._subject.report.window)
+
+        reply = _ANSWERS.get(
+            now.published, ("user", place, typed), lambda: look_up(now, typed.encode(), *place)
+        )
+        return (reply.user, reply.windows[0]) if reply else None
+
+    def _of_group(self) -> View:
+        whole, group = self._subject.report, self._asked["group"]
+        place = whole.stream, whole.window, group
+        report = self._published(*place)
+        if not report or (report.activity and not report.activity.curves):
+            fitted = self._now.fit_group(group)
+            report = next((r for r in fitted if (r.stream, r.window, r.group) == place), report)
+        if not report:
+            text = name(group), f" has none {self._subject.period}."
+            self._notices.append(Notice("warn", "The group has no events.", text))
+            report = replace(whole, group=group, activity=None, symbols=None)
+        return overview(self._subject.about(self._shown(report)), self._notices)
+
+    def _groups(self) -> Panel | None:
+        published, whole = self._now.published, self._subject.report
+        place, search = (whole.stream, whole.window), self._asked.get("search", "")
+        census = next((c for c in published.censuses if (c.stream, c.window.window) == place), None)
+        is_grouped = self._now.configs[whole.stream].group_by
+        if not census or not is_grouped or not (whole.activity or whole.symbols):
+            return None
+        given = census.window, whole, census.usual, published.incidents, search
+        by_size, by_change = _ANSWERS.get(
+            published,
+            ("groups", place, search),
+            lambda: [groups_page(*given, order, slice(0, _GROUPS)) for order in (False, True)],
+        )
+        return groups_panel(self._subject, by_size, by_change)
+
+    def _timeline(self, incident: Incident | None = None) -> Panel | None:
+        report, now = self._subject.report, self._now
+        if report.end is None or not (report.activity or report.symbols):
+            return None
+        past = _ANSWERS.get(now.published, "past", now.past).get((report.stream, report.window))
+        if past is None:
+            return None
+        length = Duration(report.window).seconds
+        needed = max(
+            _WINDOWS_SPANNED * length, 1.2 * (report.end - incident.began) if incident else 0
+        )
+        spans = [each for each in _SPANS if Duration(each).seconds > 2 * length] or [_SPANS[-1]]
+        span = self._asked.get("span")
+        if span not in spans:
+            span = next((each for each in spans if Duration(each).seconds >= needed), spans[-1])
+        # A window that is not yet full would look like a drop.
+        latest = {} if report.partial else dict(zip(COLUMNS, row_of(report), strict=True))
+        order = np.flatnonzero(past["end"] < report.end)
+        order = order[past["end"][order].argsort()]
+        rows = {key: np.append(past[key][order], latest.get(key, math.nan)) for key in past}
+        choices = [Span(each, "badge" if each == span else "", to={"span": each}) for each in spans]
+        since = report.end - Duration(span).seconds
+        marked = [incident] if incident else self._subject.own_incidents
+        return timeline_panel(self._subject, rows, (since, report.end), _POINTS, marked, choices)

@@ -40,6 +40,7 @@ function revise(old, fresh) {
     old.data = fresh.data;
     return;
   }
+  if (old.nodeName === "CANVAS") return; // its chart sizes it
   for (const name of old.getAttributeNames()) {
     if (!fresh.hasAttribute(name)) old.removeAttribute(name);
   }
@@ -50,33 +51,8 @@ function revise(old, fresh) {
   fill(old, [...fresh.childNodes]);
 }
 
-/** Fills a section, or hides it if `content` is null. */
-function section(selector, content) {
-  find(selector).hidden = !content;
-  fill(find(selector), content);
-}
-
-const badge = (tone, text) => el(`span.badge.${tone}`, text);
-const note = (...text) => el("p.note", text);
-const title = (heading, subtitle, aside) => el("div.title", el("h2", heading), aside, el("p", subtitle));
-const legend = (...keys) => el("div.legend", present(keys).map(({ look, text }) => el(`span.${look}`, text)));
-
-/** A bar filled to a share from 0 to 1. */
-function meter(share, look = "") {
-  const bar = el(`i.${look}`);
-  bar.style.width = `${(100 * Math.min(1, share)).toFixed(1)}%`;
-  return el("div.meter", bar);
-}
-
-const fact = (label, value, tone = "") => el("div", el("dt", label), el(`dd.${tone}`, value));
-const facts = (...each) => el("dl.facts", each);
-
-/** `columns` are { head, look, cell(row, index) }. Those that are false are left out. */
-function table(columns, rows, toneOf = () => "") {
-  const shown = present(columns);
-  const heads = shown.map(({ head, look = "" }) => el(`th.${look}`, head));
-  const lines = rows.map((row, i) =>
-    el(`tr.${toneOf(row)}`, shown.map(({ cell, look = "" }) => el(`td.${look}`, cell(row, i)))),
-  );
-  return el("div.scroll", el("table", el("thead", el("tr", heads)), el("tbody", lines)));
+/** Fills an element, or hides it if there is nothing to show. */
+function section(element, ...children) {
+  element.hidden = !present(children).length;
+  fill(element, children);
 }

@@ -1,87 +1,96 @@
 "use strict";
-// Gets the feed, from the service or from inside a saved page, and draws each part from it.
+// Gets the view that the address asks for, from the service or from inside a saved report, and draws it.
 
 const POLL_MS = 1000;
 const PATIENCE_MS = 8000;
-const PARTS = [showStory, showHeadlines, showDiscovery, showDistribution, showHeavy, showSymbols, showPipeline];
 
-const saved = JSON.parse(find("#saved").textContent);
-const latest = { feed: saved, failure: null, request: 0, timer: 0, anchored: false, token: "" };
+const latest = { page: null, failure: null, refused: false, request: 0, timer: 0, arrived: false };
 
 function render() {
-  const { feed, failure } = latest;
-  if (!feed) return showNotices({ failure });
-  const choice = chosen(feed.places);
-  const report = feed.reports.find((each) => Object.entries(choice).every(([key, value]) => each[key] === value));
-  const streams = feed.status?.streams ?? [];
-  const source = choice.stream === null ? streams[0] : streams.find(({ name }) => name === choice.stream);
-  const captions = feed.captions[feed.reports.indexOf(report)];
-  const view = { feed, failure, choice, report, captions, source, truth: feed.narration?.truth };
-  document.title = present([choice.stream, choice.window, "crowdgauge"]).join(" · ");
-  showPickers(feed, choice);
-  for (const show of PARTS) show(view);
-  showNotices(view);
-  // The browser looked for the link's target while it was still hidden.
-  const target = !latest.anchored && document.getElementById(location.hash.slice(1));
-  if (target && !target.hidden) {
-    latest.anchored = true;
-    target.scrollIntoView();
-  }
+  const { page, failure, refused } = latest;
+  showFrame(page, failure);
+  showTokenForm(refused, failure ? {} : page);
+  if (!page) return;
+  showPanels(page.view.panels, `${page.stream} ${page.window}`);
+  // The browser looked for the link's target before it was drawn.
+  const target = !latest.arrived && document.getElementById(location.hash.slice(1));
+  if (!target || target.hidden) return;
+  latest.arrived = true;
+  target.open = true;
+  render();
+  target.scrollIntoView();
 }
 
-/** The token from the service's link, which is taken out of the address and kept for later visits. */
-function token() {
-  const linked = location.hash.match(/#token=([^#]+)$/);
-  if (linked) {
-    latest.token = linked[1];
-    history.replaceState(null, "", location.href.slice(0, -linked[0].length));
-  }
-  try {
-    const key = `crowdgauge token ${location.pathname}`;
-    if (linked) localStorage.setItem(key, latest.token);
-    return localStorage.getItem(key) ?? latest.token;
-  } catch {
-    return latest.token; // the browser allows no storage, so it lasts as long as this page
-  }
+function fromSavedReport() {
+  const query = asked();
+  const { page, panels } = savedPage(query) ?? savedPage({ window: query.window }) ?? savedPage({});
+  const lacked = ["stream", "window", ...KINDS].find((key) => key in query && !savedPage({ window: key === "stream" ? undefined : query.window, [key]: query[key] }));
+  const lacking = !savedPage(query) && { tone: "warn", lead: `This report does not hold that ${lacked}.`, text: saved.holds[lacked] };
+  return { page: { ...page, astray: present([lacking]), view: { ...page.view, panels: panels.map((i) => saved.panels[i]) } } };
 }
 
-async function fetchFeed() {
+async function fromService() {
+  const headers = { "X-Crowdgauge-Token": tokenHeader() };
   // Not from location.href: fetch refuses an address that has a password in it.
   const url = new URL("page.json", location.origin + location.pathname);
-  url.searchParams.set("group", asked("group") ?? "");
+  url.search = new URLSearchParams({ ...asked(), search: searchText() });
   try {
-    const headers = { "X-Crowdgauge-Token": token() };
     const reply = await fetch(url, { headers, signal: AbortSignal.timeout(PATIENCE_MS) });
+    if (reply.status === 401) return { failure: "The service refuses this browser", refused: true };
     if (!reply.ok) return { failure: `The service answers with HTTP ${reply.status}` };
-    return { feed: await reply.json(), failure: null };
+    return { page: await reply.json() };
   } catch {
     return { failure: "The service cannot be reached" };
   }
 }
 
-async function poll() {
+async function refresh() {
   clearTimeout(latest.timer);
   const request = ++latest.request;
-  const outcome = await fetchFeed();
+  const outcome = saved ? fromSavedReport() : await fromService();
   if (request !== latest.request) return; // the reader has since asked for something else
-  Object.assign(latest, outcome);
-  latest.timer = setTimeout(poll, POLL_MS);
+  Object.assign(latest, { failure: null, refused: false }, outcome);
+  if (!saved) latest.timer = setTimeout(refresh, POLL_MS);
   render();
 }
 
-const refresh = saved ? render : poll;
+function arrive() {
+  latest.arrived = false;
+  return refresh();
+}
 
-find("#pickers").addEventListener("change", ({ target }) => {
-  choose(latest.feed.places, target.name, target.value);
-  refresh();
+addEventListener("popstate", arrive);
+addEventListener("navigated", async () => {
+  const before = latest.page?.title + textOf(latest.page?.trail ?? "");
+  await arrive();
+  if (!location.hash && before !== latest.page?.title + textOf(latest.page?.trail ?? "")) scrollTo(0, 0);
 });
-addEventListener("popstate", refresh);
+document.addEventListener("click", (event) => {
+  const address = event.target.closest("a")?.getAttribute("href");
+  if (!address?.startsWith("?") || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
+  event.preventDefault();
+  if (!getSelection().containsNode(event.target, true) || getSelection().isCollapsed) go(address); // else it was being copied
+});
+find("#pickers").addEventListener("change", ({ target }) => go(addressOf({ [target.name]: target.value })));
+document.addEventListener("submit", (event) => {
+  event.preventDefault();
+  const { user, token: typed } = event.target.elements;
+  if (typed) {
+    keepToken(typed.value.replace(/.*#token=/, ""));
+    refresh();
+  } else if (user.value.trim()) go(addressOf({ user: user.value.trim() }));
+  event.target.reset();
+});
+for (const type of ["click", "input"]) {
+  find("#panels").addEventListener(type, (event) => {
+    const setting = noteChoice(event);
+    if (setting) render();
+    if (setting === "search") refresh();
+  });
+}
+find("#panels").addEventListener("toggle", render, true);
 document.addEventListener("visibilitychange", refresh); // browsers slow a hidden tab's timers
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", refresh);
 
-fill(
-  find("#links"),
-  el("p", "A likely range is meant to hold the truth 9 times in 10."),
-  !saved && ["metrics", "api/v1/estimates", "api/v1/status"].map((href) => withAttributes(el("a", `/${href}`), { href })),
-);
+fill(find("#links"), !saved && ["metrics", "api/v1/incidents", "api/v1/openapi.json"].map((href) => withAttributes(el("a", `/${href}`), { href })));
 refresh();

@@ -1,0 +1,1 @@
+"""What a person is told, in finished words and figures. The page and the terminal only draw it."""
