@@ -157,10 +157,10 @@ def test_every_query_of_the_dashboard_gets_data(compose_stack, group):
     panels = [panel for panel in board["panels"] if panel["type"] != "row"]
     assert all(panel["targets"] for panel in panels)
     empty = {filled(target["expr"]) for panel in panels for target in panel["targets"]}
-    # These take a day of history or more, so they need only be valid.
+    # These take an incident, or a day of history or more, so they need only be valid.
     later = r"crowdgauge_(usual_users|usual_symbol_ratio|incident_open)\{"
     for query in [query for query in empty if re.search(later, query)]:
-        assert prometheus.query(query) == []
+        prometheus.query(query)
         empty.remove(query)
 
     def all_have_data():

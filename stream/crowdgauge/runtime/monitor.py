@@ -102,13 +102,13 @@ class Monitor:
         accepted = max(filter(None, (e.accepted_at for e in self._alertmanagers)), default=None)
         failures = sum(each.failures for each in self._alertmanagers)
         sent = Deliveries(failures, accepted) if self._alertmanagers else None
-        process = saves, {each.name: each.config for each in self.runners}, sent
+        configs = {each.name: each.config for each in self.runners}
         if not faults:
             asks = self._fit_group, self._past, self._look_up, self._try_limit
-            return ServiceStatus(published, statuses, (), *process, *asks)
+            return ServiceStatus(published, statuses, (), saves, configs, sent, *asks)
         reports = tuple(map(withdrawn, published.reports))
         published = PublishedReports(reports, b"", published.records, made_at=published.made_at)
-        return ServiceStatus(published, statuses, tuple(faults), *process)
+        return ServiceStatus(published, statuses, tuple(faults), saves, configs, sent)
 
     def refit(self) -> None:
         """Fit and publish every whole stream, with the groups if they are few."""
