@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 from bench.speed.file_rows import analyze, followed_log, parquet
-from bench.speed.kafka_rows import frameworks, kafka, small_batches
+from bench.speed.kafka_rows import detection, frameworks, kafka, small_batches
 from bench.speed.log_rows import goaccess, layouts
 from bench.speed.serving_rows import memory, scrape, start_and_idle
 from bench.speed.shapes import shapes
@@ -15,8 +15,8 @@ def msbe(rounds):
     subprocess.run([sys.executable, "-m", "bench.msbe_speed"], check=True)
 
 
-ROWS = [kafka, frameworks, small_batches, analyze, parquet, followed_log, goaccess, layouts, msbe]
-ROWS = {row.__name__: row for row in [*ROWS, scrape, memory, start_and_idle, shapes]}
+ROWS = [kafka, detection, frameworks, small_batches, analyze, parquet, followed_log, goaccess]
+ROWS = {row.__name__: row for row in [*ROWS, layouts, msbe, scrape, memory, start_and_idle, shapes]}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(ROWS))

@@ -26,5 +26,9 @@ def json_line(ms, user, action, item):
     return TEMPLATE % (ms, user, action, item, item % 500)
 
 
+def user_of(line):
+    return int(line.split(b'"', 6)[5].removeprefix(b"user-"))
+
+
 def json_lines(count, seed=0):
     return [json_line(*event) for event in events(count, seed=seed)]

@@ -4,11 +4,12 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from bench.speed.events import json_lines
+from bench.speed.events import json_lines, user_of
 from bench.speed.ratios import compare, run_side
 from bench.speed.topics import produced, running_broker
 
 PEERS = Path(".venv/peers/bin/python")
+DETECTION = {"weight": "latency_ms", "heavy": "100000/h"}
 
 
 def _beside(title, peer, jobs, rounds, python=sys.executable):
@@ -23,6 +24,14 @@ def _plain_jobs(broker):
 def kafka(rounds):
     with running_broker() as broker:
         _beside("Kafka JSON against confluent-kafka + msgspec", "loop", _plain_jobs(broker), rounds)
+
+
+def detection(rounds):
+    """With a weight and a limit, on a topic that is keyed by user, so that it has transitions."""
+    with running_broker() as broker:
+        jobs = [produced(broker, json_lines(n), key=user_of) for n in (20_000, 3_000_000)]
+        jobs = [job | {"settings": DETECTION} for job in jobs]
+        _beside("With a weight, a limit and transitions, against the loop", "loop", jobs, rounds)
 
 
 def frameworks(rounds):

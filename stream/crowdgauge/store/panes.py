@@ -65,7 +65,7 @@ class Panes:
 
     def picked(self, targets: Rows32, most: int) -> tuple[Rows32, Ints, Ints, Floats | None]:
         """Return the row, place, count and weight of the `most` or fewer entries with a target."""
-        slots, places = np.empty((2, most), np.int64)
+        slots, places = np.empty((2, most + 1), np.int64)
         found = _pick(self._words, self._starts, self._slots, targets, slots, places)
         rows, counts = entries(self._words[slots[:found]])
         weights = self._weights[slots[:found]] if self._weighted else None
@@ -122,6 +122,12 @@ class Panes:
 def entries(words: Keys) -> tuple[Rows32, Ints]:
     """Return the row and the count in each word."""
     return (words >> _COUNT_BITS).astype(np.int32) - 1, (words & _COUNT_MASK).astype(np.int64)
+
+
+@loop
+def _row_in(word: np.uint64) -> np.uint64:
+    """Return an entry's row. An empty slot gives row 0, so that a scan needs no branch."""
+    return max(word >> _COUNT_BITS, np.uint64(1)) - np.uint64(1)
 
 
 @loop
@@ -201,7 +207,7 @@ def _sum(
     for place in range(len(starts)):
         for i in range(starts[place], starts[place] + slots[place]):
             word = words[np.uint64(i)]
-            target = targets[(word >> _COUNT_BITS) - np.uint64(1)] if word else 0
+            target = targets[_row_in(word)] * (word != 0)
             if target:
                 counts[target - 1, columns[place]] += np.int64(word & _COUNT_MASK)
                 if len(weights):
@@ -216,9 +222,8 @@ def _pick(
     for place in range(len(starts)):
         for i in range(starts[place], starts[place] + slots[place]):
             word = words[np.uint64(i)]
-            if word and targets[(word >> _COUNT_BITS) - np.uint64(1)]:
-                picked[found], places[found] = i, place
-                found += 1
+            picked[found], places[found] = i, place
+            found += (word != 0) & (targets[_row_in(word)] != 0)
     return found
 
 
@@ -226,9 +231,7 @@ def _pick(
 def _total(words: Keys, weights: Floats, starts: Ints, slots: Ints, totals: Floats) -> None:
     for place in range(len(starts)):
         for i in range(starts[place], starts[place] + slots[place]):
-            word = words[np.uint64(i)]
-            if word:
-                totals[(word >> _COUNT_BITS) - np.uint64(1)] += weights[np.uint64(i)]
+            totals[_row_in(words[np.uint64(i)])] += weights[np.uint64(i)]  # an empty slot has none
 
 
 @loop
@@ -238,4 +241,4 @@ def _mark(
     for place in places:
         for word in words[starts[place] : starts[place] + slots[place]]:
             if word:
-                into[(word >> _COUNT_BITS) - np.uint64(1)] |= bits[place]
+                into[_row_in(word)] |= bits[place]

@@ -54,11 +54,11 @@ class TransitionTable(SlidingCounts):
         super().expire(places)
         self._pairs[places] = self._doubtful[places] = 0
 
-    def shed(self, named: TopSymbols, events: Ints, newest: int, is_most: bool) -> None:
+    def shed(self, named: TopSymbols, events: Ints, newest: int, spare_whole: bool) -> None:
         """Take the symbols that are not `named` together as OTHER.
 
         If that frees little, the groups with the fewest `events` lose their pairs. The whole
-        stream does so last, and only if this table `is_most` of what the store holds.
+        stream does so last, and never if asked to `spare_whole`.
         """
         before, used = self.nbytes, slice(self.index.rows_used)
         tags = np.append(tags_of(named.key), np.uint64(0))
@@ -69,7 +69,7 @@ class TransitionTable(SlidingCounts):
         smallest_first = np.lexsort((-np.arange(len(events)), events))
         last = np.searchsorted(np.cumsum(sizes[smallest_first]), sizes.sum() / 2)
         lost = smallest_first[: last + 1][sizes[smallest_first[: last + 1]] > 0]
-        lost = lost[lost > 0] if lost.any() or not is_most else lost
+        lost = lost[lost > 0] if lost.any() or spare_whole else lost
         new = _Losses(self.group_index.keys[lost], np.full(len(lost), newest))
         both = _Losses.joined([new, self._losses[self._losses.pane > newest - self.ring.panes]])
         self._losses = both.reduced(both.group)

@@ -55,7 +55,10 @@ class WindowStore:
         with_order: bool = True,
         in_time_order: bool = False,
     ) -> None:
-        """If events come `in_time_order`, a user's order is known across partitions too."""
+        """Only a store `with_order` has patterns, and the steps of single users.
+
+        If events come `in_time_order`, a user's order is known across partitions too.
+        """
         self.name, self.ring, self._budget = name, ring, budget
         self.patterns = config.pattern_length, config.disjoint
         self.groups, self._in_time_order = GroupTable(ring, bool(config.weight)), in_time_order
@@ -67,7 +70,7 @@ class WindowStore:
             else None
         )
         self._transitions = TransitionTable(ring, index) if both else None
-        self._steps = StepTable(self.users) if self.users and both else None
+        self._steps = StepTable(self.users) if self.users and both and with_order else None
         self.symbols = SymbolTable(ring, index, config.max_symbols) if "symbol" in roles else None
         self._order = SymbolOrder(self.symbols, config) if self.symbols and with_order else None
         self.clock = NEVER
@@ -246,9 +249,10 @@ class WindowStore:
             self.users.restore(state["users"], rows)
         if self.symbols:
             self.symbols.restore(state["symbols"], rows)
-        if self._transitions and self._steps and state["transitions"]:
-            self._transitions.restore(state["transitions"], rows)
+        if self._steps and state["steps"]:
             self._steps.restore_saved(state["steps"])
+        if self._transitions and state["transitions"]:
+            self._transitions.restore(state["transitions"], rows)
         elif self._transitions and self.events:
             self._transitions.begin_after(self._newest)
         if self._order and tuple(state["patterns"]) == self.patterns:
@@ -279,26 +283,32 @@ class WindowStore:
         steps = self.users.trails.follow(
             added.rows, added.each.inverse, *columns, self.oldest, self._in_time_order
         )
-        if self._transitions and self._steps:
+        if self._transitions:
             self._transitions.add_steps(steps, groups)
+        if self._steps:
             self._steps.admit(added, events.texts["user"])
         return added, steps
 
     def _shed_least_missed(self, held: int) -> bool:
-        """Shed the groups' order, else steps or pairs, else users or symbols. Tell if it helped."""
+        """Shed one large part, and tell if it helped.
+
+        The groups' order goes first, then steps and pairs, then users or symbols, and last of all
+        the pairs of the whole stream.
+        """
         if self._order and self._order.group_bytes > held // 8:
             self._order.shed(self.groups.events, self.oldest)
             return self.nbytes < held
         tables = filter(None, (self.users, self.symbols))
         largest = max(tables, key=lambda each: each.nbytes, default=None)
-        for table in filter(None, (self._steps, self._transitions, largest)):
-            if table.nbytes >= max(_TOO_SMALL_TO_SHED, held // 8):
-                self._shed(table)
+        in_turn = self._steps, self._transitions, largest, self._transitions
+        for turn, table in enumerate(in_turn, 1):
+            if table and table.nbytes >= max(_TOO_SMALL_TO_SHED, held // 8):
+                self._shed(table, is_last=turn == len(in_turn))
                 if self.nbytes < held:
                     return True
         return False
 
-    def _shed(self, table: SlidingCounts) -> None:
+    def _shed(self, table: SlidingCounts, is_last: bool = False) -> None:
         match table:
             case UserTable():
                 table.shed(self._newest)
@@ -307,8 +317,7 @@ class WindowStore:
             case StepTable():
                 table.shed()
             case TransitionTable() if self.symbols:
-                is_most = 2 * table.nbytes > self.nbytes
-                table.shed(self.symbols.shown(), self.groups.events, self._newest, is_most)
+                table.shed(self.symbols.shown(), self.groups.events, self._newest, not is_last)
 
     def _outline(self, complete_from: int) -> WindowSnapshot:
         roles = {"user": self.users, "symbol": self.symbols, "weight": self.groups.weighted}

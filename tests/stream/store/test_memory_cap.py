@@ -1,16 +1,19 @@
 from collections import Counter
+from itertools import pairwise
 
 import numpy as np
 import pytest
+from crowdgauge.decode.text import key_of
 from crowdgauge.refit.refitter import Refitter
+from crowdgauge.store import window as window_module
 from crowdgauge.store.budget import HEADROOM, MemoryBudget
 from crowdgauge.store.groups import group_key
 from crowdgauge.store.ring import Ring
-from crowdgauge.store.snapshot import key_array
+from crowdgauge.store.snapshot import OTHER, key_array
 from crowdgauge.store.window import Detail, WindowStore
 
 from estimators import Profile
-from tests.rig.columns import Window, batch_of, counting
+from tests.rig.columns import Window, batch_of, counting, rows_of
 
 BUDGET, SECOND = 3 * 2**20, 10**6
 RING = Ring(60 * SECOND)
@@ -147,3 +150,77 @@ def test_what_is_noted_of_each_shedding_does_not_pile_up():
         users = range(step * 10_000, (step + 1) * 10_000)
         window.add(batch_of([step * SECOND] * 10_000, user=users, group=[*range(500)] * 20))
     assert 500 < len(window.state()["users"]["sheddings"]["pane"]) <= 3 * 501
+
+
+def test_shedding_keeps_the_costliest_and_the_bins_stand_for_everyone():
+    window = Window(RING, counting(weight="w"), ["user"], BUDGET)
+    random, costs = np.random.default_rng(0), Counter()
+    for second in range(40):
+        users = [*random.integers(10**6, size=8000).tolist(), f"once{second}"]
+        weights = [*random.integers(100, size=8000).tolist(), 10**4 + second]
+        window.add(batch_of([second * SECOND] * len(users), weights=weights, user=users))
+        for user, weight in zip(users, weights, strict=True):
+            costs[str(user)] += weight
+        assert window.nbytes <= BUDGET
+    snapshot = window.snapshot(Detail(watched=100))
+    top, watched = (rows_of(each, "name", "cost") for each in (snapshot.top, snapshot.watched))
+    assert dict(costs.most_common(40)).items() <= top.items() <= watched.items()
+    assert (snapshot.groups.level[0] > 1, snapshot.groups.cost[0]) == (True, costs.total())
+    assert all(
+        0 <= costs[user] - watched[user] <= snapshot.groups.underweight[0] for user in watched
+    )
+    assert snapshot.costs.users.sum() == pytest.approx(len(costs), rel=0.04)
+    assert snapshot.costs.cost.sum() == pytest.approx(costs.total(), rel=0.04)
+
+
+def test_a_flood_of_pairs_stays_in_budget_and_the_common_ones_stay_exact():
+    window, log = Window(RING, counting(max_symbols=2), ["user", "symbol"], BUDGET), []
+    random = np.random.default_rng(0)
+    for second in range(40):
+        symbols = [*random.integers(3000, size=5000).tolist(), *["view", "buy"] * 50]
+        window.add(
+            batch_of([second * SECOND] * len(symbols), user="u" * len(symbols), symbol=symbols)
+        )
+        log += symbols
+        assert window.nbytes <= BUDGET
+    snapshot, common = window.snapshot(Detail(watched=1)), (key_of("view"), key_of("buy"))
+    pairs = rows_of(snapshot.transitions, "previous key", "count")
+    assert (pairs[common], sum(pairs.values())) == (
+        Counter(pairwise(log))["view", "buy"],
+        len(log) - 1,
+    )
+    steps = rows_of(snapshot.user_steps, "previous symbol", "by_age")
+    assert (sum(steps[common]), snapshot.user_steps.by_age.sum()) == (2000, len(log))
+    assert (OTHER, OTHER) in pairs.keys() & steps.keys()
+
+
+def test_groups_whose_pairs_do_not_fit_have_none_and_the_rest_are_exact():
+    window = Window(RING, counting(), ["user", "symbol", "group"], BUDGET)
+    random, events = np.random.default_rng(0), Counter()
+    for second in range(20):
+        groups = [*random.integers(200, size=5000).tolist(), *["large"] * 500]
+        symbols = random.integers(20, size=len(groups))
+        window.add(
+            batch_of([second * SECOND] * 5500, user="u" * 5500, symbol=symbols, group=groups)
+        )
+        events.update(key_of(str(group)) for group in groups)
+        assert window.nbytes <= BUDGET
+    transitions, pairs = window.snapshot(Detail()).transitions, Counter()
+    for (group, *_), count in rows_of(transitions, "group previous key", "count").items():
+        pairs[group] += count
+    assert (pairs.pop(0), key_of("large") in pairs, len(pairs) < 201) == (
+        events.total() - 1,
+        True,
+        True,
+    )
+    assert pairs == {group: events[group] - 1 for group in pairs}
+
+
+def test_at_the_limit_of_rows_the_crowded_table_is_shed_and_not_the_largest(monkeypatch):
+    monkeypatch.setattr(window_module, "_MOST_ROWS", 5000)
+    window = Window(RING, counting(), ["user", "symbol"])
+    for second in range(60):
+        window.add(batch_of([second * SECOND] * 3000, user=range(3000), symbol="a" * 3000))
+    window.add(batch_of([59 * SECOND] * 6000, user="u" * 6000, symbol=range(6000)))
+    assert window.users.nbytes > 2 * window.symbols.nbytes
+    assert (window.symbols.index.size < 5000, window.users.index.size) == (True, 3001)
