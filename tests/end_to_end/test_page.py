@@ -111,7 +111,8 @@ def test_the_terminal_the_saved_report_and_the_page_give_the_same_figures(browse
     (whole, *_) = json.loads(saved(events, *flags, "--json"))["reports"]
     terminal, in_file = " ".join(saved(events, *flags).split()), figures()
     assert browser.run("return performance.getEntriesByType('resource').length") == 0
-    assert any(each.startswith("k17 flagged") for each in in_file)
+    share = 24_000 / whole["activity"]["weight"]
+    assert f"k17 flagged 12,000 600 {share:.0%}" in in_file  # 24,000 tokens in two hours
     assert f"{whole['activity']['users_seen']:,}" in in_file
     assert [each for each in in_file + browser.texts("#groups td") if each not in terminal] == []
     assert_sound(browser)
@@ -229,6 +230,7 @@ def test_users_text_stays_text_on_one_line_and_is_copied_alone(browser, saved):
     saved(events + "oops\n" * 400, *FIELDS, "--group-by=team", "--heavy=10/h", **PHONE)
     assert "20% of records were rejected" in browser.text("#notices")
     shown = {*texts[:-2], "w" * 179 + "…" + "w" * 20, r"two\nlines\u202e"}
+    click(browser, "#groups .more")
     for panel in ("#heavy", "#symbols", "#groups"):
         assert set(browser.texts(f"{panel} .name")) == shown
         assert box(browser, f"{panel} tbody")["height"] < 33 * len(texts)

@@ -100,7 +100,7 @@ def _parts(panel: Panel) -> Iterator[RenderableType]:
         shown = len(table.rows) if panel.id in _IN_FULL else table.shown
         yield _grid(table, shown)
         if len(table.rows) > shown:
-            yield Text("and more.", "dim")
+            yield Text("and more; --json lists them all.", "dim")
     yield from (_text(each, "dim") for each in panel.notes)
 
 
@@ -142,7 +142,7 @@ def _incidents(incidents: Sequence[Incident], subject: Subject) -> Grid:
     grid = Grid.grid(padding=(0, 2))
     grid.add_column(no_wrap=True)
     grid.add_column(overflow="fold")
-    for each in incidents:
+    for each in sorted(incidents, key=lambda each: each.began):
         kind = _text(kind_of(each), "bold")
         grid.add_row(
             subject.units.time(each.began, "%a %F %H:%M"),

@@ -13,7 +13,7 @@ from crowdgauge.quantities import Units
 from crowdgauge.report import Notice, Records, TopUserReport
 from crowdgauge.sources.source import Status
 from crowdgauge.views.panels.parts import Subject
-from crowdgauge.views.panels.timeline import time_ticks, timeline_panel
+from crowdgauge.views.panels.timeline import marks_of, time_ticks, timeline_panel
 from msgspec.structs import replace
 
 from estimators import Estimate
@@ -216,3 +216,10 @@ def test_ticks_are_round_local_times_through_a_change_of_clocks():
     ticks = time_ticks(start - 60, start + 25 * 3600, Units(timezone="Europe/Berlin"))
     assert [label for _, label in ticks] == ["Sun 25 Oct", "06:00", "12:00", "18:00", "Mon 26 Oct"]
     assert ticks[1][0] - start == 7 * 3600
+
+
+def test_incidents_past_those_that_are_listed_still_mark_their_time():
+    each_hour = [replace(INCIDENT, began=3600 * n, ended=3600 * n + 60) for n in range(5000)]
+    marks = marks_of(each_hour, 0, 3600 * 5000)
+    assert len(marks) <= 500
+    assert all(any(m.start <= e.began and e.ended <= m.end for m in marks) for e in each_hour)

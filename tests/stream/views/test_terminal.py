@@ -29,7 +29,7 @@ def printed(**activity):
 def test_it_leads_with_who_was_flagged_and_gives_each_top_user_a_standing():
     others = TopUserReport("probe", 120, 0.9, True, exempt=True), TopUserReport("k", 85, 0.4, True)
     text = printed(top=(SCRAPER, *others), flagged=(SCRAPER,))
-    assert text.lstrip().startswith("user-scraper was over the limit")
+    assert text.lstrip().startswith("user-scraper was flagged as over the limit")
     rows = {row[0]: " ".join(row[1:]) for row in map(str.split, text.splitlines()) if row}
     assert [rows[user] for user in ("user-scraper", "probe", "k")] == [
         "flagged 140 14%",

@@ -105,7 +105,7 @@ class _Request:
                     self._notices,
                     timeline=self._timeline(),
                     groups=self._groups(),
-                    source=pipeline_panel(self._status, self._source, self._recent),
+                    source=pipeline_panel(self._status, self._source, self._recent, now.deliveries),
                     truth=narration.truth if narration else None,
                 ),
             )

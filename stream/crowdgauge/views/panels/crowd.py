@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from crowdgauge.config.units import Duration, spell
+from crowdgauge.config.units import spell
 from crowdgauge.quantities import counted, percent
 from crowdgauge.report import ActivityReport, TopUserReport
 from crowdgauge.simulation.narration import Truth
@@ -45,7 +45,7 @@ def figures_panel(subject: Subject, truth: Truth | None = None) -> Panel | None:
 
 
 def _figures(activity: ActivityReport, subject: Subject, truth: Truth | None) -> Iterator[Figure]:
-    units, seconds, usual = subject.units, activity.duration_seconds, activity.usual_users
+    units, seconds, usual = subject.units, subject.seconds, activity.usual_users
     once = f"{activity.profile.get(1, 0):,} of them acted only once"
     meaning = f"usually {span_of(usual)} at this time of the week" if usual else once
     yield Figure("Users", f"{activity.users_seen:,}", meaning)
@@ -66,9 +66,6 @@ def _figures(activity: ActivityReport, subject: Subject, truth: Truth | None) ->
     horizon = activity.horizon_windows
     soon, later = "in as many events again", f"in {horizon:g} times as many"
     if seconds:
-        # A sliding window is up to a pane short of its length, which should not read as 59m 12s.
-        if subject.report.window != "all" and not subject.report.partial:
-            seconds = Duration(subject.report.window).seconds
         soon, later = f"in the next {spell(seconds)}", f"within {spell(seconds * horizon)}"
     yield _estimated(
         "Still to come",
@@ -111,7 +108,7 @@ def busiest_panel(subject: Subject) -> Panel | None:
     heading = capitalised(f"{units.cost} {units.per}" if as_rates else units.cost)
     columns = (
         Column("User"),
-        Column("", 14),
+        Column("", 15),
         Column(heading, 14 if as_rates else 12, number=True),
         Column("Events", 9, number=True, minor=True),
         Column("Share", 6, number=True, minor=True),
@@ -133,17 +130,17 @@ def _standing(user: TopUserReport, subject: Subject) -> Line:
     for each in subject.incidents:
         if each.ended is None and each.stream == subject.report.stream and user.user in each.users:
             return kind_of(each)
-    if (user.heavy_probability or 0) < _WORTH_A_MENTION:
+    if (probability := user.heavy_probability or 0) < _WORTH_A_MENTION:
         return ""
-    return muted(
-        "stopped" if user.stopped else f"{chance(user.heavy_probability or 0)} likely over"
-    )
+    if probability > 0.5 and (user.stopped or user.sustained is False):
+        return muted("over, briefly" if user.sustained is False else "over, stopped")
+    return muted(f"{chance(probability)} likely over")
 
 
 def _notes(activity: ActivityReport, unlisted: int) -> Iterator[str]:
     if activity.flagged and activity.false_discovery_rate:
         yield (
-            "Flagged users are over the limit. At most "
+            "Flagged: far over the limit, or steadily over it. At most "
             f"{percent(activity.false_discovery_rate)} of flags are expected to be mere chance."
         )
     if unlisted:

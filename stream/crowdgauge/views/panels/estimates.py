@@ -21,7 +21,7 @@ def forecast_panel(subject: Subject) -> Panel | None:
     activity = subject.report.activity
     if not activity or not activity.curves:
         return None
-    curves, seconds, record = activity.curves, activity.duration_seconds, activity.forecast_record
+    curves, seconds, record = activity.curves, subject.seconds, activity.forecast_record
     seen = [(0.0, 0), *((x, round(users)) for x, users in curves.discovery)]
     series = [Series("Seen", "line", "accent", seen)]
     if curves.ahead:
@@ -52,11 +52,7 @@ def forecast_panel(subject: Subject) -> Panel | None:
 def _from_the_end(windows: float, seconds: float | None) -> str:
     if not windows:
         return "end"
-    size = (
-        spell(float(f"{abs(windows) * seconds / 60:.2g}") * 60)
-        if seconds
-        else f"{abs(windows):.0%}"
-    )
+    size = spell(abs(windows) * seconds) if seconds else f"{abs(windows):.0%}"
     return f"{'+' if windows > 0 else '-'}{size}"
 
 
@@ -105,8 +101,8 @@ def _spread(activity: ActivityReport, subject: Subject) -> Iterator[Figure]:
     if (share := (activity.top_shares or {}).get("10")) is not None:
         yield Figure("The busiest 10% make", percent(share), f"of all {units.cost}")
     if heavy := activity.heavy_users:
-        meaning = f"likely {span_of(heavy)}; it adds up everyone's chance, and a flag takes proof"
-        yield Figure("Users over the limit in the long run", people(heavy.value), meaning)
+        meaning = f"likely {span_of(heavy)}; unlike flags, it counts the brief and the doubtful too"
+        yield Figure("Users over the limit", people(heavy.value), meaning)
 
 
 def estimators_panel(symbols: SymbolReport | None) -> Panel | None:
@@ -125,7 +121,7 @@ def estimators_panel(symbols: SymbolReport | None) -> Panel | None:
     columns = (
         Column("Action"),
         Column("MLE", 6, number=True),
-        *(Column(f"MSBE {pattern}", 9, number=True) for pattern in symbols.msbe),
+        *(Column(f"MSBE {p}", 9, number=True, minor=i > 0) for i, p in enumerate(symbols.msbe)),
         Column("Burstiness", 10, number=True),
     )
     brief, detail = _order(symbols)

@@ -10,26 +10,26 @@ def limits_panel(subject: Subject) -> Panel | None:
     activity, units = subject.report.activity, subject.units
     if not activity or not (advice := activity.advice) or not advice.curve:
         return None
-    named = [(f"Hits 1 user in {int(n):,}", effect) for n, effect in advice.one_in.items()]
+    named = [(f"Hits 1 in {int(n):,}", effect) for n, effect in advice.one_in.items()]
     if advice.present:
-        named.append(("The present limit", advice.present))
+        named.append(("As now", advice.present))
     rows: list[list[Line]] = [
         [label, units.amount(each.limit), people(each.users_hit), percent(each.traffic_shed)]
         for label, each in sorted(named, key=lambda pair: pair[1].limit)
     ]
     columns = (
         Column("Limit"),
-        Column(capitalised(f"{units.cost} {units.per}"), 14, number=True),
-        Column("Users hit", 8, number=True),
-        Column("Refused", 8, number=True),
+        Column(capitalised(f"{units.cost} {units.per}"), 11, number=True),
+        Column("Users hit", 6, number=True),
+        Column("Refused", 7, number=True),
     )
     shown = advice.present or next(iter(advice.one_in.values()), advice.curve[-1])
     curve = sorted({*advice.curve, shown}, key=lambda each: each.limit)
     return Panel(
         "limits",
         "What a rate limit would do",
-        f"If each user had been held to it {subject.period}. Refused is the share of all "
-        f"{units.cost} that lie above it.",
+        f"Had each user been held to it {subject.period}, it would have hit so many, and refused "
+        f"this share of all {units.cost}.",
         _reading(shown, units),
         tables=[Table(columns, rows)] if rows else [],
         slider=Slider("Try a limit", [_reading(e, units) for e in curve], curve.index(shown)),

@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
+from crowdgauge.config.units import Duration
 from crowdgauge.printable import printable
 from crowdgauge.quantities import Units
 from crowdgauge.report import Incident, Report
@@ -148,6 +149,13 @@ class Subject:
         if self.report.old and self.report.end:
             return f"in the {window} up to {self.units.time(self.report.end)}"
         return f"in the last {window}"
+
+    @property
+    def seconds(self) -> float | None:
+        """The time observed. A sliding window is up to a pane short, which is not worth saying."""
+        seconds = self.report.activity.duration_seconds if self.report.activity else None
+        is_full = self.report.window != "all" and not self.report.partial
+        return Duration(self.report.window).seconds if seconds and is_full else seconds
 
     @property
     def own_incidents(self) -> list[Incident]:

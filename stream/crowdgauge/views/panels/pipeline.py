@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from crowdgauge.config.units import spell
 from crowdgauge.decode.outcomes import REASONS
 from crowdgauge.printable import printable
+from crowdgauge.published import Deliveries
 from crowdgauge.quantities import counted, percent
 from crowdgauge.refit.rejections import RECENT_SECONDS
 from crowdgauge.report import Records, Report
@@ -107,7 +108,9 @@ def input_panel(records: Records, files: Sequence[str]) -> Panel:
     return Panel("pipeline", "Input", ", ".join(files), _brief(records), tables=[table])
 
 
-def pipeline_panel(status: StatusReply, source: StreamStatus, recent: Records | None) -> Panel:
+def pipeline_panel(
+    status: StatusReply, source: StreamStatus, recent: Records | None, alerts: Deliveries | None
+) -> Panel:
     records = source.records or Records.from_outcomes({})
     ages = {reason: status.time - time for reason, time in source.rejected_at.items()}
     return Panel(
@@ -115,7 +118,7 @@ def pipeline_panel(status: StatusReply, source: StreamStatus, recent: Records | 
         "Pipeline health",
         "Every record is counted, filtered out, or rejected with a reason.",
         _brief(records),
-        figures=list(_service_figures(status, source)),
+        figures=list(_service_figures(status, source, alerts)),
         tables=[_outcomes(records, recent, ages)],
     )
 
@@ -125,7 +128,9 @@ def _brief(records: Records) -> str:
     return f"{counted(records.read, 'record')} read, {rejected} rejected"
 
 
-def _service_figures(status: StatusReply, source: StreamStatus) -> Iterator[Figure]:
+def _service_figures(
+    status: StatusReply, source: StreamStatus, alerts: Deliveries | None
+) -> Iterator[Figure]:
     if source.lag is not None:
         yield Figure("Lag", counted(source.lag, "record"), "still to be read")
     if source.gaps:
@@ -133,6 +138,10 @@ def _service_figures(status: StatusReply, source: StreamStatus) -> Iterator[Figu
     if status.refit_at is not None:
         took = f"which took {1000 * status.refit_seconds:,.0f} ms"
         yield Figure("Figures worked out", ago(status.time - status.refit_at), took)
+    if alerts:
+        last = "not yet" if alerts.accepted_at is None else ago(status.time - alerts.accepted_at)
+        failed = f"{counted(alerts.failures, 'post')} failed" if alerts.failures else ""
+        yield Figure("Alertmanager answered", last, failed, "warn" if failed else "")
     if not (saves := source.saves):
         yield Figure("State saved", "never", "--state-dir keeps it through a restart")
     else:

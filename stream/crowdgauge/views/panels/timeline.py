@@ -16,7 +16,7 @@ from crowdgauge.views.panels.parts import Chart, Line, Mark, Panel, Series, Subj
 from estimators.profile import Floats
 
 COLUMNS = ("end", "users", "events", "usual_users_low", "usual_users_high", "new_users")
-_MOST_TICKS = 8
+_MOST_TICKS, _MOST_STRETCHES = 8, 300
 _TICK_STEPS = (
     *(1, 2, 5, 10, 15, 30),
     *(60 * minutes for minutes in (1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720)),
@@ -89,11 +89,18 @@ def timeline_panel(
 
 
 def marks_of(incidents: Sequence[Incident], start: float, end: float) -> list[Mark]:
+    """Mark each of the latest incidents, and the stretches of time that the others cover."""
     within = [e for e in incidents if e.began <= end and (e.ended is None or e.ended >= start)]
-    return [
+    marks = [
         Mark(max(e.began, start), min(e.ended or end, end), text_of(title_of(e)), place_of(e))
-        for e in within[-MOST_LISTED:]
+        for e in within
     ]
+    earlier: list[Mark] = []
+    for mark in sorted(marks[:-MOST_LISTED], key=lambda each: each.start):
+        touches = earlier and mark.start - earlier[-1].end < (end - start) / _MOST_STRETCHES
+        first = earlier.pop() if touches else mark
+        earlier.append(Mark(first.start, max(first.end, mark.end), "Earlier incidents", None))
+    return earlier + marks[-MOST_LISTED:]
 
 
 def time_ticks(start: float, end: float, units: Units) -> list[tuple[float, str]]:

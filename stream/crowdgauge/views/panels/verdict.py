@@ -25,7 +25,8 @@ def verdict_of(subject: Subject, trusted: bool) -> Verdict | None:
         return incident_verdict(still_open[0], subject, linked=True)
     if still_open:
         title = counted(len(still_open), "open incident")
-        return Verdict("bad", title, items=_items(most_pressing_first(still_open), subject))
+        text = f"Of {len(own):,} in this replay." if subject.now is None else ""
+        return Verdict("bad", title, text, items=_items(most_pressing_first(still_open), subject))
     if own and subject.now is None:
         title = f"{counted(len(own), 'incident')} in this replay"
         return Verdict("warn", title, items=_items(most_pressing_first(own), subject))
@@ -56,7 +57,9 @@ def _over_the_limit(activity: ActivityReport, subject: Subject) -> Verdict:
     names = [name(each.user, "user") for each in flagged[:3] if each.user is not None]
     if len(names) > 1:
         text += ["The busiest: ", *joined(names, ", "), "."]
-    return Verdict("plain" if subject.report.old else "bad", [who, f" {verb} over the limit"], text)
+    return Verdict(
+        "plain" if subject.report.old else "bad", [who, f" {verb} flagged as over the limit"], text
+    )
 
 
 def _reassurance(subject: Subject) -> list[str | Span]:

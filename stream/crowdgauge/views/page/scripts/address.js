@@ -31,6 +31,8 @@ function savedPage(query) {
 const leadsSomewhere = (place) => Boolean(place) && (!saved || Boolean(savedPage(queryOf(place))));
 
 function go(address) {
+  const view = () => JSON.stringify(KINDS.map((kind) => asked()[kind]));
+  const before = view();
   history.pushState(null, "", address);
-  dispatchEvent(new Event("navigated"));
+  dispatchEvent(new CustomEvent("navigated", { detail: view() !== before }));
 }

@@ -60,10 +60,9 @@ function arrive() {
 }
 
 addEventListener("popstate", arrive);
-addEventListener("navigated", async () => {
-  const before = latest.page?.title + textOf(latest.page?.trail ?? "");
+addEventListener("navigated", async ({ detail: toAnotherView }) => {
   await arrive();
-  if (!location.hash && before !== latest.page?.title + textOf(latest.page?.trail ?? "")) scrollTo(0, 0);
+  if (toAnotherView && !location.hash) scrollTo(0, 0);
 });
 document.addEventListener("click", (event) => {
   const address = event.target.closest("a")?.getAttribute("href");

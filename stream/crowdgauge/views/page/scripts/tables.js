@@ -27,7 +27,7 @@ function table({ columns, rows, shown = 10 }, { search = "", all }) {
     return cell;
   };
   const row = (cells) => el("tr", cells.map((cell, i) => el(`td.${look(columns[i])}`, line(cell))));
-  const more = withAttributes(el("button.more", all ? "Show fewer" : `Show all ${matching.length}`), {
+  const more = withAttributes(el("button.more", all ? "Show fewer" : "Show more"), {
     "data-set": "all",
     value: all ? "" : "all",
   });
