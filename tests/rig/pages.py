@@ -20,7 +20,7 @@ from tests.rig.reports import ACTIVITY, INCIDENT, REPORT, SYMBOLS
 
 TOKEN = "open-sesame"
 SHOP = from_flags(
-    {"name": "shop", "file": ["a"], "user": "key", "symbol": "action", "heavy": ["90/h"]}, Stream
+    {"name": "shop", "file": ["a"], "user": "key", "group_by": "team", "heavy": ["90/h"]}, Stream
 )
 
 

@@ -160,6 +160,21 @@ def test_a_source_in_trouble_is_never_called_well(change, state):
     assert shown["view"]["notices"]
 
 
+def test_a_filling_window_is_calm_and_one_that_lacks_records_is_not():
+    filling = page(reporting(healthy(), partial=True, start=time() - 600))
+    assert (filling["tone"], "spans only 10m" in words(filling["view"]["notices"])) == (
+        "good",
+        True,
+    )
+    assert page(reporting(healthy(), partial=True, coverage=0.5))["tone"] == "warn"
+
+
+def test_trouble_in_another_stream_is_named():
+    statuses = {"shop": Status(), "api": Status(problem="no broker answers")}
+    shown = page(dataclasses.replace(healthy(), statuses=statuses))
+    assert words(shown["view"]["notices"]) == "Other streams have notices: api"
+
+
 def test_the_actions_past_the_cap_are_no_action_and_are_not_counted_as_one():
     shares = {"(other)": 0.6, "view": 0.3, "other": 0.1}
     counts = {name: round(1000 * share) for name, share in shares.items()}

@@ -13,14 +13,19 @@ from crowdgauge.published import PublishedReports, ServiceStatus
 from crowdgauge.quantities import Units
 from crowdgauge.report import Incident, Records, Report
 from crowdgauge.simulation.demo import DemoStatus
-from crowdgauge.simulation.narration import narrate
+from crowdgauge.simulation.narration import Narration, narrate
 from crowdgauge.views.api import shown_incidents, status_of, without_ids
 from crowdgauge.views.groups import groups_page
 from crowdgauge.views.page.frame import Page, heading_of, trail_of
 from crowdgauge.views.panels.groups import groups_panel
 from crowdgauge.views.panels.incidents import OF_ONE_USER, OF_THE_AUDIENCE
 from crowdgauge.views.panels.parts import Notice, Panel, Span, Subject, View, name
-from crowdgauge.views.panels.pipeline import pipeline_panel, source_notices, state_of
+from crowdgauge.views.panels.pipeline import (
+    elsewhere_notices,
+    pipeline_panel,
+    source_notices,
+    state_of,
+)
 from crowdgauge.views.panels.timeline import COLUMNS, row_of, timeline_panel
 from crowdgauge.views.panels.user import user_panels
 from crowdgauge.views.panels.views import incident_view, overview, user_view
@@ -98,17 +103,7 @@ class _Request:
         kind = next((each for each in _KINDS if each in self._asked), "")
         view = {"incident": self._of_incident, "user": self._of_user, "group": self._of_group}
         if not (shown := view[kind]() if kind else None):
-            kind, shown = (
-                "",
-                overview(
-                    subject,
-                    self._notices,
-                    timeline=self._timeline(),
-                    groups=self._groups(),
-                    source=pipeline_panel(self._status, self._source, self._recent, now.deliveries),
-                    truth=narration.truth if narration else None,
-                ),
-            )
+            kind, shown = "", self._overview(narration)
         title, tone = heading_of(shown, whole.stream)
         has_users = whole.activity is not None
         return Page(
@@ -163,6 +158,18 @@ class _Request:
     def _shown(self, report: Report) -> Report:
         return report if self._with_ids else without_ids(report)
 
+    def _overview(self, narration: Narration | None) -> View:
+        now, status = self._now, self._status
+        elsewhere = elsewhere_notices(status, self._source.name, now.published.recent_records)
+        return overview(
+            self._subject,
+            self._notices + elsewhere,
+            timeline=self._timeline(),
+            groups=self._groups(),
+            source=pipeline_panel(status, self._source, self._recent, now.deliveries),
+            truth=narration.truth if narration else None,
+        )
+
     def _of_incident(self) -> View | None:
         if not (incident := self._incident):
             if not self._awaits_token:
@@ -180,8 +187,9 @@ class _Request:
     def _of_user(self) -> View | None:
         if not self._with_ids:
             return None
-        if not (found := self._look_up(self._asked["user"])):
-            self._astray.append(Notice("warn", "Users cannot be looked up in this stream.", ""))
+        if not (self._subject.report.activity and (found := self._look_up(self._asked["user"]))):
+            text = "The stream has no figures on users."
+            self._astray.append(Notice("warn", "That user cannot be looked up.", text))
             return None
         return user_view(self._subject, self._notices, *found)
 
@@ -194,8 +202,11 @@ class _Request:
         )
         return (reply.user, reply.windows[0]) if reply else None
 
-    def _of_group(self) -> View:
+    def _of_group(self) -> View | None:
         whole, group = self._subject.report, self._asked["group"]
+        if not self._now.configs[whole.stream].group_by:
+            self._astray.append(Notice("warn", "There is no such group.", "This stream has none."))
+            return None
         place = whole.stream, whole.window, group
         report = self._published(*place)
         if not report or (report.activity and not report.activity.curves):

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
-from crowdgauge.config.units import spell
+from crowdgauge.config.units import Duration, spell
 from crowdgauge.decode.outcomes import REASONS
 from crowdgauge.printable import printable
 from crowdgauge.published import Deliveries
 from crowdgauge.quantities import counted, percent
 from crowdgauge.refit.rejections import RECENT_SECONDS
-from crowdgauge.report import Records, Report
+from crowdgauge.report import Records
 from crowdgauge.views.api import StatusReply, StreamStatus
 from crowdgauge.views.panels.parts import (
     Column,
@@ -18,14 +18,17 @@ from crowdgauge.views.panels.parts import (
     Notice,
     Panel,
     Span,
+    Subject,
     Table,
     badge,
+    joined,
     muted,
 )
-from crowdgauge.views.wording import ago
+from crowdgauge.views.wording import ago, capitalised
 
 # The share of rejected records that gets a notice. Lower, and a healthy log would never look calm.
 _NOTABLE_SHARE = 0.01
+_NEARLY_FULL = 59 / 60  # of its length; a full window is short by up to a pane
 _LEADS = {
     "old_data": "The data is old.",
     "idle": "No recent records.",
@@ -62,7 +65,7 @@ def state_of(status: StatusReply, source: StreamStatus, old: bool) -> tuple[Span
 def source_notices(source: StreamStatus, recent: Records | None) -> list[Notice]:
     rejected = rejection_notices(recent, f" in the last {spell(RECENT_SECONDS)}") if recent else []
     return rejected + [
-        Notice("warn", _LEADS.get(each.kind, "Note."), printable(each.text))
+        Notice("warn", _LEADS.get(each.kind, "Note."), capitalised(printable(each.text)))
         for each in source.notices
         if not (rejected and each.kind == "rejected")
     ]
@@ -82,25 +85,45 @@ def rejection_notices(records: Records, when: str = "") -> list[Notice]:
     return [Notice("bad" if share >= 0.5 else "warn", lead, text)]
 
 
-def window_notices(report: Report) -> Iterator[Notice]:
+def window_notices(subject: Subject) -> Iterator[Notice]:
+    report = subject.report
     activity, symbols = report.activity, report.symbols
     if not activity and not symbols:
         return
     if not (activity.events if activity else symbols and symbols.counts):
         yield Notice("warn", "No events in this window.", "")
     elif report.partial:
-        held = (
-            f"It spans {spell(round(report.end - report.start))}. "
-            if report.start and report.end
-            else ""
-        )
-        text = f"{held}It is not yet full, or some of its records are unread or gone."
-        yield Notice("plain", "Partial window.", text)
+        yield _partial(subject)
     if activity and activity.sampling_rate < 1:
         text = "The figures are scaled up, to fit in memory or because users span replicas."
         if activity.top_undercount:
             text += f" A busy user's events may be short by up to {activity.top_undercount:,}."
         yield Notice("plain", f"1 user in {1 / activity.sampling_rate:,.0f} is sampled.", text)
+
+
+def _partial(subject: Subject) -> Notice:
+    """A window that is still filling is no fault. One that has lost records may hide one."""
+    report = subject.report
+    if report.start is None or report.end is None:
+        return Notice("plain", "Partial window.", "The times of some of its events are not known.")
+    span = report.end - report.start
+    if span < _NEARLY_FULL * Duration(report.window).seconds and report.coverage in (None, 1):
+        return Notice("plain", "Partial window.", f"It spans only {spell(round(span))}.")
+    text = "It is not quite full, or some of its records are unread or gone."
+    return Notice("warn" if subject.now and not report.group else "plain", "Partial window.", text)
+
+
+def elsewhere_notices(
+    status: StatusReply, stream: str, recent: Mapping[str, Records]
+) -> list[Notice]:
+    """Name the other streams whose own view has a warning about their records."""
+    troubled = [
+        Span(printable(each.name), to={"stream": each.name})
+        for each in status.streams
+        if each.name != stream and (each.problem or source_notices(each, recent.get(each.name)))
+    ]
+    notice = Notice("plain", "Other streams have notices:", joined(troubled, ", "))
+    return [notice] if troubled else []
 
 
 def input_panel(records: Records, files: Sequence[str]) -> Panel:

@@ -36,7 +36,7 @@ def user_verdict(user: str, seen: UserInWindow, subject: Subject) -> Verdict:
     standing, text = _STANDINGS.get(seen.verdict) or (badge(KINDS[seen.verdict][0], "bad"), "")
     figures = list(_figures(seen, subject)) if seen.events else []
     tone: Tone = "bad" if standing.tone == "bad" else "plain"
-    return Verdict(tone, name(user), text.format(subject.period), [standing, " user"], figures)
+    return Verdict(tone, name(user), text.format(subject.period), standing, figures)
 
 
 def _figures(seen: UserInWindow, subject: Subject) -> Iterator[Figure]:
@@ -90,8 +90,9 @@ def _activity_panel(user: str, seen: UserInWindow, step: float, subject: Subject
         for each in seen.activity
     ]
     series = [Series(capitalised(units.cost), "bars", "accent", points)]
-    if seen.limit:
-        level = round(seen.limit * step, 2)
+    # Where a step's part of the limit is only a few events, ordinary bars would tower over it.
+    level, cost = round((seen.limit or 0) * step, 2), sum(y for _, y in points)
+    if level and (level > 3 * cost / seen.events or seen.verdict == "heavy_user"):
         line = [(start, level), (end, level)]
         series.append(Series("The limit, spread evenly", "dashed", "bad", line))
     marks = marks_of([each for each in subject.own_incidents if user in each.users], start, end)

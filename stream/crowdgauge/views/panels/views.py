@@ -29,7 +29,7 @@ def overview(
 ) -> View:
     """Return the view of a stream or a group. `notices` and `source` tell of its records."""
     report = subject.report
-    notices = [*notices, *window_notices(report)]
+    notices = [*notices, *window_notices(subject)]
     trusted = not report.old and all(each.tone == "plain" for each in notices)
     panels = (
         *(figures_panel(subject, truth), timeline, busiest_panel(subject), actions_panel(subject)),

@@ -82,7 +82,8 @@ function tooltipOf({ series, ticks, timezone, extent }) {
   };
 }
 
-function axesOf({ extent: [min, max], ticks, logarithmic }) {
+function axesOf({ series: [first], extent: [min, max], ticks, logarithmic }) {
+  const precision = first.points.every(([, y = 0]) => Number.isInteger(y)) ? 0 : undefined;
   const labels = new Map(ticks);
   const axis = (grid, more) => ({
     border: { display: false },
@@ -100,7 +101,7 @@ function axesOf({ extent: [min, max], ticks, logarithmic }) {
       afterBuildTicks: (scale) => (scale.ticks = ticks.map(([value]) => ({ value }))),
     },
     y: {
-      ...axis(true, { maxTicksLimit: 5, callback: (value) => compact(value) }),
+      ...axis(true, { maxTicksLimit: 5, precision, callback: (value) => compact(value) }),
       ...(logarithmic ? { type: "logarithmic", min: FEWEST_DRAWN, afterBuildTicks: powersOfTen } : { min: 0, grace: "4%" }),
     },
   };
