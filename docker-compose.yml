@@ -65,7 +65,7 @@ services:
     <<: *ours
     command: >-
       run --kafka kafka:19092 --topic events --user user --symbol action --time ts
-      --group-by region --window 1m --window 10m --heavy 10/s --refit 5s
+      --weight tokens --group-by tenant --window 1m --heavy 60000/m --refit 5s
       --listen 0.0.0.0:9750 --token-file /run/token --state-dir /var/lib/crowdgauge
       --alertmanager http://alertmanager:9093 --external-url http://localhost:9750
     ports: ["127.0.0.1:9750:9750"]

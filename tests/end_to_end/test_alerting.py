@@ -8,6 +8,7 @@ from datetime import datetime
 import pytest
 from crowdgauge.config.units import SECOND
 from crowdgauge.simulation.crowd import Crowd
+from crowdgauge.simulation.story import RATE, USERS, Story
 
 from tests.rig.browser import Browser
 from tests.rig.prometheus import ROOT
@@ -114,9 +115,10 @@ def test_an_old_attack_pages_nobody_and_a_new_one_keeps_its_alert_through_a_rest
 
 @pytest.fixture(scope="module")
 def compose_stack(broker, tmp_path_factory):
-    """With half an hour of the simulator's past in the topic, so that windows are full."""
+    """With ten minutes of the simulator's past in the topic, so that windows are full."""
     topic, now = broker.topic(partitions=4), time.time_ns() // 1000
-    past = Crowd(2000, 10, "lognormal", seed=0).events(now - 30 * MINUTE, now)
+    story = Story(Crowd(USERS, RATE.per_second, "lognormal", seed=0), now, seed=0)
+    past = story.events(now - 10 * MINUTE, now)
     broker.produce(topic, [{"value": line, "partition": 0} for line in past.lines()])
     flags = broker.flags(topic)
     with Stack(tmp_path_factory.mktemp("stack"), [*flags, "--from-beginning"]) as stack:
@@ -131,14 +133,14 @@ def compose_stack(broker, tmp_path_factory):
 
 def test_the_compose_commands_and_configs_work_together(compose_stack):
     prometheus = compose_stack.prometheus
-    assert until(lambda: prometheus.values('window:crowdgauge_users_seen:max{window="10m"} > 1000'))
+    assert until(lambda: prometheus.values('window:crowdgauge_users_seen:max{window="1m"} > 1000'))
     assert until(lambda: prometheus.values("crowdgauge_state_saved_timestamp_seconds"))
     groups = json.loads(fetch(f"{prometheus.url}/api/v1/rules")[1])["data"]["groups"]
     assert not [rule for group in groups for rule in group["rules"] if rule["health"] == "err"]
     until(lambda: "/api/v2/alerts" in fetch(f"{prometheus.url}/api/v1/alertmanagers")[1])
 
 
-@pytest.mark.parametrize("group", ["all", "eu"])
+@pytest.mark.parametrize("group", ["all", "alder"])
 def test_every_query_of_the_dashboard_gets_data(compose_stack, group):
     board = json.loads((ROOT / "deploy/grafana/dashboards/crowdgauge.json").read_text())
     prometheus, chosen = compose_stack.prometheus, {"__rate_interval": "1m"}
@@ -149,7 +151,7 @@ def test_every_query_of_the_dashboard_gets_data(compose_stack, group):
     for variable in (v for v in board["templating"]["list"] if v["type"] == "query"):
         selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
         offered = {each["metric"].get(label) for each in prometheus.query(filled(selector))}
-        chosen[label] = {"stream": "default", "window": "1m", "group": "eu"}[label]
+        chosen[label] = {"stream": "default", "window": "1m", "group": "alder"}[label]
         assert chosen[label] in offered
         if label == "group" and group == "all":
             chosen[label] = variable["allValue"]

@@ -7,6 +7,7 @@ from crowdgauge.config.flags import add_flags, given
 from crowdgauge.config.load import from_flags
 from crowdgauge.config.model import Service, Serving, Stream
 from crowdgauge.simulation.demo import DEMO, DemoSource
+from crowdgauge.simulation.narration import CLOCK
 from crowdgauge.simulation.rehearsal import Rehearsal
 from crowdgauge.simulation.story import SCENES, USERS
 
@@ -25,10 +26,8 @@ def execute(arguments: argparse.Namespace) -> None:
 def _open(_: Stream) -> DemoSource:
     """Open the demo's source, after a rehearsal that compiles the kernels before it starts."""
     print(f"Simulating {USERS:,} users. The very first start takes longer, to compile.", flush=True)
-    rehearsal = Rehearsal()
-    for seconds in (0, 60):
-        rehearsal.report_at(seconds)
-    print("\nOpen the status page to watch. Press Ctrl-C to stop.\n")
+    Rehearsal(history=3 * DEMO.windows[0].micros).report_at(SCENES[1].start + 5)
+    print(f"\nOpen the status page to watch. Press Ctrl-C to stop.\n{CLOCK}\n")
     for scene in SCENES:
         print(f"  {scene.start // 60}:{scene.start % 60:02}  {scene.title}")
     print()

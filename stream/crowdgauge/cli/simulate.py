@@ -7,7 +7,6 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,7 +19,7 @@ from crowdgauge.config.model import about
 from crowdgauge.config.units import SECOND, Duration, Rate
 from crowdgauge.errors import UserError
 from crowdgauge.simulation.crowd import ACTIONS, FIXED_START, SHAPES, Crowd, Events, name_of
-from crowdgauge.simulation.story import RATE, ROUND_SECONDS, SCENES, SCRAPER_RATE, USERS, Story
+from crowdgauge.simulation.story import RATE, ROUND_BEATS, SCENES, USERS, Story
 
 EXAMPLES = (
     "crowdgauge simulate --users 5000 --rate 10000/h --truth truth.json > events.jsonl",
@@ -29,7 +28,7 @@ EXAMPLES = (
 )
 _EVENTS_A_STEP = 50_000
 _LIVE_STEP = SECOND // 10
-_ROUND = Duration(f"{ROUND_SECONDS}s")
+_ROUND = Duration(f"{ROUND_BEATS}s")
 
 
 class Simulation(Struct, frozen=True, kw_only=True):
@@ -42,7 +41,7 @@ class Simulation(Struct, frozen=True, kw_only=True):
     story: Annotated[
         bool,
         about(
-            f"add the demo's scraper and retry storm, in rounds of {_ROUND}; the defaults "
+            f"tell the demo's story, with tenants and tokens, in rounds of {_ROUND}; the defaults "
             f"become {USERS} users, {RATE} and one round"
         ),
     ] = False
@@ -98,7 +97,7 @@ def _steps(config: Simulation, crowd: Crowd) -> Iterator[Events]:
 
 
 def _write_truth(path: str, crowd: Crowd, config: Simulation) -> None:
-    """Write the steady crowd's true figures as JSON, with a story's additions listed apart."""
+    """Write the steady crowd's true figures as JSON, and who acts in a story's first round."""
     seconds = config.span.seconds
     seen = crowd.seen_within(seconds)
     truth = {
@@ -111,11 +110,18 @@ def _write_truth(path: str, crowd: Crowd, config: Simulation) -> None:
         "rates": crowd.rates.tolist(),
     }
     if config.story:
+        story = Story(crowd, FIXED_START, config.seed)
         truth["story"] = {
-            "scraper": name_of(len(crowd.rates)).decode(),
-            "scraper_rate": SCRAPER_RATE.per_second,
-            "round_seconds": ROUND_SECONDS,
-            "scenes": list(map(asdict, SCENES)),
+            "round_seconds": ROUND_BEATS,
+            "scenes": [
+                {
+                    "start": scene.start,
+                    "title": scene.title,
+                    "users": [name_of(user).decode() for user in story.cast(scene, 0).tolist()],
+                    "silent_tenant": story.silent_tenant(scene, 0),
+                }
+                for scene in SCENES
+            ],
         }
     try:
         Path(path).write_text(json.dumps(truth) + "\n")

@@ -1,6 +1,6 @@
 """A crowd of Poisson users with known rates, and the events that it makes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -9,13 +9,16 @@ from numpy.typing import NDArray
 from scipy import special
 
 from crowdgauge.config.units import SECOND
-from crowdgauge.decode.text import Ints
+from crowdgauge.decode.text import Ints, Rows
 
 Floats: TypeAlias = NDArray[np.float64]
 
 FIXED_START = 1_704_067_200 * SECOND  # 2024-01-01, so that a seed always gives the same bytes
 ACTIONS = {"view": 0.55, "search": 0.25, "cart": 0.12, "buy": 0.05, "login": 0.03}
 REGIONS = ("eu", "us", "asia")
+# Each has so many of every 20 users.
+TENANTS = {"alder": 5, "birch": 4, "cedar": 3, "elm": 3, "fir": 2, "hazel": 2, "larch": 1}
+_TENANT_PLACES = np.repeat(np.arange(len(TENANTS)), [*TENANTS.values()])
 # Relative rates, from each user's rank as a share of all ranks, busiest first.
 SHAPES: dict[str, Callable[[Floats], Floats]] = {
     "lognormal": lambda rank: np.exp(-1.5 * special.ndtri(rank)),
@@ -30,8 +33,9 @@ def name_of(user: int) -> bytes:
     return b"user-%d" % (user + 1)
 
 
-def index_of(name: str) -> int:
-    return int(name.removeprefix("user-")) - 1
+def tenants_of(users: Ints) -> Ints:
+    """Return each user's place in TENANTS."""
+    return _TENANT_PLACES[users % len(_TENANT_PLACES)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,27 +43,37 @@ class Events:
     times: Ints
     users: Ints
     actions: Ints
+    tokens: Ints | None = None  # what each cost, in the story
 
-    def __getitem__(self, rows: Ints) -> "Events":
-        return Events(self.times[rows], self.users[rows], self.actions[rows])
+    def __getitem__(self, rows: Rows) -> "Events":
+        tokens = None if self.tokens is None else self.tokens[rows]
+        return Events(self.times[rows], self.users[rows], self.actions[rows], tokens)
 
     @staticmethod
     def merged(parts: Sequence["Events"]) -> "Events":
-        """Join the parts in time order. Events of the same instant keep their order."""
-        columns = zip(*((part.times, part.users, part.actions) for part in parts), strict=True)
+        """Join parts that have tokens, in time order. Events of one instant keep their order."""
+        columns = zip(*((p.times, p.users, p.actions, p.tokens) for p in parts), strict=True)
         joined = Events(*map(np.concatenate, columns))
         return joined[np.argsort(joined.times, kind="stable")]
 
     def lines(self) -> list[bytes]:
         """Return each event as a JSON document, with its time in milliseconds."""
-        actions = [name.encode() for name in ACTIONS]
-        regions = [name.encode() for name in REGIONS]
-        columns = (self.times // 1000).tolist(), self.users.tolist(), self.actions.tolist()
-        return [
-            b'{"ts":%d,"user":"%s","action":"%s","region":"%s"}'
-            % (time, name_of(user), actions[action], regions[user % len(regions)])
-            for time, user, action in zip(*columns, strict=True)
+        layout = b'{"ts":%d,"user":"user-%d","action":"%s","region":"%s"'
+        columns = [
+            self.times // 1000,
+            self.users + 1,
+            _spelled(ACTIONS, self.actions),
+            _spelled(REGIONS, self.users % len(REGIONS)),
         ]
+        if self.tokens is not None:
+            layout += b',"tenant":"%s","tokens":%d'
+            columns += [_spelled(TENANTS, tenants_of(self.users)), self.tokens]
+        rows = zip(*(column.tolist() for column in columns), strict=True)
+        return list(map((layout + b"}").__mod__, rows))
+
+
+def _spelled(names: Iterable[str], places: Ints) -> NDArray[np.object_]:
+    return np.array([name.encode() for name in names], object)[places]
 
 
 class Crowd:

@@ -1,31 +1,49 @@
-"""The demo's stream: the story as a source, with some history behind it."""
+"""The demo's stream: weeks of ordinary traffic as a backlog, then the story, on a fast clock."""
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from crowdgauge.config.model import Stream
-from crowdgauge.config.units import Duration, Limit
+from crowdgauge.config.units import SECOND, Duration, Limit
 from crowdgauge.decode.batch import Chunk
-from crowdgauge.decode.text import Text
-from crowdgauge.simulation.crowd import Crowd
-from crowdgauge.simulation.story import RATE, USERS, Story
+from crowdgauge.decode.text import Ints, Text
+from crowdgauge.simulation.crowd import FIXED_START, Crowd, Floats
+from crowdgauge.simulation.story import LIMIT, RATE, USERS, WINDOW_BEATS, Story
 from crowdgauge.sources.source import Status
 
+# A beat of the story takes a real second. A longer window has fewer steps of history to learn from,
+# so the demo starts sooner.
+_WINDOW = Duration("4h")
+SPEED = _WINDOW.micros // (WINDOW_BEATS * SECOND)
 DEMO = Stream(
     name="demo",
     file=("simulated",),
     user="user",
     symbol="action",
     time="ts",
-    window=(Duration("1m"),),
-    heavy=(Limit("200/m"),),
+    weight="tokens",
+    group_by="tenant",
+    window=(_WINDOW,),
+    heavy=(Limit(f"{LIMIT}/{_WINDOW}"),),
     top=6,
 )
+_HOUR, _DAY = 3600 * SECOND, 86400 * SECOND
+HISTORY = 14 * _DAY  # each day of it delays the start
+OPENING = FIXED_START + 15 * _DAY + 6 * _HOUR  # a Tuesday, at 06:00 UTC
 _SEED = 1
-_HISTORY = 6 * DEMO.windows[0].micros  # so that forecasts have a track record from the start
+# Events are drawn in whole ticks, so they are the same however the reads fall.
+_TICK, _BACKLOG_TICK = SPEED * SECOND // 5, _DAY
+_MOST_TICKS = 10  # in one read; past that, as when a laptop sleeps, the story waits
+
+
+def busyness(times: Ints) -> Floats:
+    """Traffic peaks at 14:00 UTC. Nights have 40% of that, and weekends lose up to 30% more."""
+    days = (times - FIXED_START) / _DAY
+    daylight = np.sin(np.pi * (days - 2 / 24)) ** 2
+    return np.asarray(0.4 + np.where((days - 2 / 24) % 7 >= 5, 0.3, 0.6) * daylight)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -34,25 +52,36 @@ class DemoStatus(Status):
 
 
 class DemoSource:
-    """A source that plays the story from when it is made. `clock` gives epoch microseconds."""
+    """The story begins once the backlog has been read. `clock` gives real seconds."""
 
     format = "json"
 
-    def __init__(self, clock: Callable[[], int] = lambda: time.time_ns() // 1000) -> None:
-        self._clock, opening = clock, clock()
-        story = Story(Crowd(USERS, RATE.per_second, "lognormal", _SEED), opening, _SEED)
-        self.status = DemoStatus(caught_up=True, story=story)
-        self._until = opening - _HISTORY
+    def __init__(self, clock: Callable[[], float] = time.monotonic, history: int = HISTORY) -> None:
+        crowd = Crowd(USERS, RATE.per_second / SPEED, "lognormal", _SEED)
+        self.status = DemoStatus(story=Story(crowd, OPENING, _SEED, SPEED * SECOND, busyness))
+        self._clock, self._now = clock, OPENING - history
+        self._played_at = clock()
 
-    def read(self, timeout: float) -> Chunk:
+    def now(self) -> int:
+        return max(self._now, OPENING)
+
+    def read(self, timeout: float) -> Chunk | None:
+        if self._now < OPENING:
+            return self._play([min(self._now + _BACKLOG_TICK, OPENING)])
+        if not self.status.caught_up:
+            self.status, self._played_at = replace(self.status, caught_up=True), self._clock()
         time.sleep(timeout)
-        now = max(self._until, self._clock())
-        # After a laptop's night asleep, only the last minutes are worth making up.
-        start, self._until = max(self._until, now - _HISTORY), now
-        events = self.status.story.events(start, now)
-        count = len(events.times)
-        records = Text.of(events.lines())
-        return Chunk(records, np.zeros(count, np.int32), events.times, np.zeros(count, np.uint8))
+        due = round((self._clock() - self._played_at) * SPEED * SECOND) // _TICK
+        self._played_at += due * _TICK / (SPEED * SECOND)
+        ends = [self._now + (tick + 1) * _TICK for tick in range(min(due, _MOST_TICKS))]
+        return self._play(ends) if ends else None
 
     def close(self) -> None:
         pass
+
+    def _play(self, ends: list[int]) -> Chunk:
+        parts = list(map(self.status.story.events, [self._now, *ends], ends))
+        self._now, times = ends[-1], np.concatenate([part.times for part in parts])
+        records = Text.of([line for part in parts for line in part.lines()])
+        partitions, outcomes = np.zeros(len(times), np.int32), np.zeros(len(times), np.uint8)
+        return Chunk(records, partitions, times, outcomes, backlog=self._now <= OPENING)

@@ -1,98 +1,139 @@
 import json
 from collections import Counter
+from typing import NamedTuple
 
 import numpy as np
 import pytest
 from crowdgauge.config.units import SECOND
-from crowdgauge.simulation.crowd import ACTIONS, FIXED_START, Crowd
-from crowdgauge.simulation.demo import DemoSource
-from crowdgauge.simulation.narration import narrate
+from crowdgauge.report import Incident, Report
+from crowdgauge.simulation.crowd import FIXED_START, Crowd, name_of
+from crowdgauge.simulation.demo import OPENING, SPEED, DemoSource, busyness
+from crowdgauge.simulation.narration import Narration, narrate
 from crowdgauge.simulation.rehearsal import Rehearsal
-from crowdgauge.simulation.story import ROUND_SECONDS, Story
-from crowdgauge.views.wording import NOTABLE_Z
+from crowdgauge.simulation.story import LIMIT, ROUND_BEATS, SCENES, Story
 
-SCRAPER = "user-20001"
+# Of each incident: its kind, and the scene in which it opens.
+TOLD = [
+    ("heavy_user", "A costly key"),
+    ("cohort", "A swarm"),
+    ("loop", "A loop"),
+    ("audience_drop", "A silent tenant"),
+]
+
+
+class Second(NamedTuple):
+    report: Report
+    narration: Narration
+    incidents: list[Incident]  # but for any that closed before the story
 
 
 @pytest.fixture(scope="module")
 def played():
-    """By seconds since the opening: the Report and its Narration."""
-    rehearsal = Rehearsal()
-    moments = (0, 25, 44, 55, 140, 200, 280, ROUND_SECONDS + 55)
-    reports = {seconds: rehearsal.report_at(seconds) for seconds in moments}
-    return {t: (each, narrate(rehearsal.source.status.story, each)) for t, each in reports.items()}
+    """The story, and each second of its first round and of the next one's start."""
+    rehearsal, seconds = Rehearsal(), []
+    story = rehearsal.source.status.story
+    for second in range(ROUND_BEATS + SCENES[1].start):
+        report = rehearsal.report_at(second)
+        current = [e for e in rehearsal.incidents if (e.ended or np.inf) > OPENING / SECOND]
+        seconds.append(Second(report, narrate(story, report), current))
+    return story, seconds
 
 
-def flagged(report):
-    return [user.user for user in report.activity.top if user.flagged]
-
-
-def test_it_opens_on_a_full_window_of_a_steady_crowd(played):
-    report, narration = played[0]
-    assert narration.scenes[narration.scene] == "A steady crowd"
+def test_it_opens_on_a_steady_crowd_whose_history_is_known(played):
+    report, narration, incidents = played[1][0]
+    activity = report.activity
+    assert (narration.line, incidents) == (SCENES[0].line, [])
+    assert report.judged
     assert not report.partial
-    assert report.activity.forecast_record.checked >= 3
-    assert report.activity.users_seen < narration.truth.audience / 2
-    assert report.activity.audience.value == pytest.approx(narration.truth.audience, rel=0.1)
-    assert report.activity.new_users.value == pytest.approx(narration.truth.new_users, rel=0.1)
+    assert activity.forecast_record.checked >= 10
+    assert activity.usual_users.value == pytest.approx(activity.users_seen, rel=0.15)
+    assert activity.audience.value == pytest.approx(narration.truth.audience, rel=0.1)
+    unforeseen = sum(scene.newcomers.count for scene in SCENES[1:3])
+    foreseeable = narration.truth.new_users - unforeseen
+    assert activity.new_users.value == pytest.approx(foreseeable, rel=0.1)
 
 
-def test_the_scraper_is_flagged_before_it_is_sustained(played):
-    report, narration = played[25]
-    first = report.activity.top[0]
-    assert (first.user, first.sustained, first.flagged) == (SCRAPER, False, True)
-    assert first.heavy_probability > 0.9
-    assert narration.truth.top_rates[0] == pytest.approx(20 * 15 / 60, rel=0.03)
+def test_each_incident_opens_once_in_its_scene_and_closes_once(played):
+    _, seconds = played
+    kinds = {each.id: each.kind for each in seconds[-1].incidents}
+    opened, closed, before = [], [], set()
+    for _, narration, incidents in seconds:
+        now = {each.id for each in incidents if each.ended is None}
+        opened += [(kinds[key], narration.scenes[narration.scene]) for key in now - before]
+        closed += [kinds[key] for key in before - now]
+        before = now
+    assert opened == TOLD
+    assert sorted(closed) == sorted(kind for kind, _ in TOLD)
+    assert [each.kind for each in seconds[15].incidents] == ["heavy_user"]
 
 
-@pytest.mark.parametrize(
-    ("seconds", "scene", "heavy", "storm"),
-    [
-        (0, "A steady crowd", [], False),
-        (44, "A scraper arrives", [SCRAPER], False),
-        (55, "A retry storm", [SCRAPER], True),
-        (140, "The storm passes", [SCRAPER], False),
-        (280, "The scraper is blocked", [], False),
-        (ROUND_SECONDS + 55, "A retry storm", [SCRAPER], True),
-    ],
-)
-def test_the_estimates_and_the_truth_follow_the_narration(played, seconds, scene, heavy, storm):
-    report, narration = played[seconds]
-    assert narration.scenes[narration.scene] == scene
-    assert (flagged(report), narration.truth.heavy_users) == (heavy, len(heavy))
-    assert (report.symbols.burstiness > NOTABLE_Z, narration.truth.retries) == (storm, storm)
+def test_the_incidents_name_the_culprits(played):
+    story, seconds = played
+    key, swarm, loop, silence = seconds[-1].incidents
+    costly, members, stuck = (
+        {name_of(user).decode() for user in story.cast(scene, 0)} for scene in SCENES[1:4]
+    )
+    assert (set(key.users), set(loop.users), loop.cycle) == (costly, stuck, ("buy",))
+    assert len(members & set(swarm.users)) >= 0.9 * max(len(members), len(swarm.users))
+    assert silence.group == story.silent_tenant(SCENES[4], 0)
 
 
-def test_the_stated_truth_is_what_the_events_come_to():
-    story = Story(Crowd(5, 200, "zipf", seed=3), 0, seed=3)
-    start, end = 30 * SECOND, 400 * SECOND
-    events = story.events(start, end)
-    assert (np.diff(events.times) >= 0).all()
-    assert start <= events.times[0] <= events.times[-1] < end
-    assert np.bincount(events.users) / 370 == pytest.approx(story.rates(start, end), rel=0.06)
-    intended = np.unique([events.times, events.users, events.actions], axis=1)[2]
-    shares = dict(zip(ACTIONS, np.bincount(intended) / len(intended), strict=True))
-    assert shares == pytest.approx(story.shares(start, end), abs=0.005)
+def test_only_its_cost_gives_the_key_away(played):
+    key, *others = played[1][SCENES[2].start].report.activity.top
+    assert key.flagged
+    assert key.weight > LIMIT > 2 * others[0].weight
+    assert key.events < max(each.events for each in others)
 
 
-def test_a_clock_that_leaps_or_steps_back_makes_no_more_than_the_opening_history():
-    times = [FIXED_START + hours * 3600 * SECOND for hours in (0, 0, 12, 11)]
-    source = DemoSource(iter(times).__next__)
-    first, after_sleep, after_step = (source.read(0).times for _ in range(3))
-    assert np.ptp(first) == pytest.approx(np.ptp(after_sleep), rel=0.01)
-    assert len(after_step) == 0
+@pytest.mark.parametrize("beats", [(0, 5), (30, 90), (146, 206), (100, 700)])
+def test_the_stated_truth_is_what_the_events_come_to(beats):
+    beat = 240 * SECOND
+    start, end = (OPENING + each * beat for each in beats)
+    stories = [
+        Story(Crowd(500, 0.02, "zipf", seed), OPENING, seed, beat, busyness) for seed in range(40)
+    ]
+    seen = [len(np.unique(story.events(start, end).users)) for story in stories]
+    error = np.std(seen) / np.sqrt(len(seen))
+    assert stories[0].expected_users(start, end) == pytest.approx(np.mean(seen), abs=4 * error)
+
+
+def lines_at(*seconds):
+    """Return what a source with no history gives when it is read at these times, and its clock."""
+    now, lines = 0, []
+    source = DemoSource(lambda: now, history=0)
+    source.read(0)
+    for second in seconds:
+        now = second
+        lines += chunk.records.strings() if (chunk := source.read(0)) else []
+    return lines, (source.now() - OPENING) / SECOND / SPEED
+
+
+def test_the_events_are_the_same_however_the_reads_fall():
+    lines, seconds = lines_at(1, 2, 3)
+    assert (len(lines) > 100, seconds) == (True, 3)
+    assert lines_at(0.05, 0.7, 0.75, 2.31, 3.05) == (lines, seconds)
+
+
+def test_the_story_waits_while_a_laptop_sleeps():
+    assert lines_at(1, 40_000.1, 40_001.1)[1] == 4
 
 
 def test_simulate_tells_the_same_story_and_repeats_it_for_a_seed(crowdgauge, tmp_path):
-    flags = "simulate", "--story", "--duration", "60s", "--truth", tmp_path / "truth.json"
+    flags = "simulate", "--story", "--truth", tmp_path / "truth.json"
     status, out, _ = crowdgauge(*flags)
     assert (status, out) == crowdgauge(*flags)[:2]
-    truth = json.loads((tmp_path / "truth.json").read_text())
+    _, key, swarm, loop, silence, after = json.loads(flags[-1].read_text())["story"]["scenes"]
     events = [json.loads(line) for line in out.splitlines()]
-    ((busiest, count),) = Counter(event["user"] for event in events).most_common(1)
-    assert busiest == truth["story"]["scraper"] == SCRAPER
-    assert count == pytest.approx(50 * truth["story"]["scraper_rate"], rel=0.15)
-    buys = Counter(
-        (e["ts"] - FIXED_START // 1000) // 15_000 for e in events if e["action"] == "buy"
-    )
-    assert buys[3] > 6 * max(buys[0], buys[1], buys[2])
+
+    def during(scene, following):
+        start, end = (FIXED_START // 1000 + 1000 * each["start"] for each in (scene, following))
+        return [event for event in events if start <= event["ts"] < end]
+
+    tokens = Counter()
+    for event in during(key, swarm):
+        tokens[event["user"]] += event["tokens"]
+    assert [user for user in tokens if tokens[user] > LIMIT] == key["users"]
+    assert set(swarm["users"]) <= {event["user"] for event in during(swarm, loop)}
+    assert {event["action"] for event in events if event["user"] in loop["users"]} == {"buy"}
+    heard = {event["tenant"] for event in during(silence, after)}
+    assert {event["tenant"] for event in events} - heard == {silence["silent_tenant"]}
