@@ -79,8 +79,10 @@ class AlertLedger:
             # While the source is away, what fires goes on firing, and nothing new begins.
             alerts = [a for a in self._alerts(stream, fresh) if current or a.key in self._firing]
             renewed += alerts
-            stale = (self._alert(e) for e in still_open if (stream, e.window) in old)
-            firing |= {a.key: a for a in (*alerts, *(a for a in stale if a.key in self._firing))}
+            firing |= {alert.key: alert for alert in alerts}
+            # Old data neither renews an alert nor resolves it.
+            stale = {each.id for each in still_open if (stream, each.window) in old}
+            firing |= {k: a for k, a in self._firing.items() if a.labels.get("incident") in stale}
         self._followed |= published.caught_up
         for key, alert in self._firing.items():
             if key not in firing:

@@ -35,7 +35,10 @@ def look_up(
         for each in published.censuses
         if stream in (None, each.stream) and window in (None, each.window.window)
     ]
-    traces = {each.stream: each for each in now.look_up(typed, {c.stream for c in censuses})}
+    streams = {
+        each.stream for each in censuses
+    } & now.configs.keys()  # A reload may have ended one.
+    traces = {each.stream: each for each in now.look_up(typed, streams)}
     if not (censuses := [each for each in censuses if each.stream in traces]):
         return None
     incidents = [
