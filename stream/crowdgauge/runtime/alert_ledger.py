@@ -40,8 +40,11 @@ class AlertLedger:
         self._told: tuple[list[_Key], list[_Key]] = [], []
         self._offered, self._told_at = self._told, -math.inf
 
-    def due(self, status: ServiceStatus, now: float) -> list[dict[str, object]] | None:
-        """Return the alerts to post now, or None. An empty list shows that posting works."""
+    def due(self, status: ServiceStatus, now: float) -> list[list[dict[str, object]]]:
+        """Return the posts to make now, in order. An empty one shows that posting works.
+
+        Each kind has its own post, with causes first, so that they can inhibit their effects.
+        """
         renewed = [] if status.faults else self._update(status, now)
         kept = [
             each for each in self._resolved.items() if now < each[1].told_at + _RESOLVED_SECONDS
@@ -50,11 +53,12 @@ class AlertLedger:
         resolved = {key: each for key, each in self._resolved.items() if each.at <= now}
         self._offered = sorted(each.key for each in renewed), list(resolved)
         if self._offered == self._told and 0 <= now - self._told_at < RESEND_SECONDS:
-            return None
-        return [
-            *(alert.posted(now, now + HOLD_SECONDS) for alert in renewed),
-            *(each.alert.posted(now, each.at - self._settle) for each in resolved.values()),
-        ]
+            return []
+        posts = {name: list[dict[str, object]]() for name in (STORM, *NAMES.values())}
+        for alert in renewed:
+            posts[alert.labels["alertname"]].append(alert.posted(now, now + HOLD_SECONDS))
+        over = [each.alert.posted(now, each.at - self._settle) for each in resolved.values()]
+        return list(filter(None, [*posts.values(), over])) or [[]]
 
     def delivered(self, now: float) -> None:
         """Note that Alertmanager has taken what `due` last returned."""
@@ -63,7 +67,7 @@ class AlertLedger:
             each.told_at = min(each.told_at, now)
 
     def _update(self, status: ServiceStatus, now: float) -> list[Alert]:
-        """Follow the incidents, and return the alerts to renew, with causes before effects."""
+        """Follow the incidents, and return the alerts to renew."""
         published, by_stream = status.published, defaultdict(list)
         self._units |= {name: Units.of(config) for name, config in status.configs.items()}
         for incident in published.incidents:
@@ -103,7 +107,6 @@ class AlertLedger:
         is_storm = users > (STORM_ENDS if storming else STORM_BEGINS)
         of_one.sort(key=lambda each: (each.id not in ids, each.began, each.id))
         chosen = [*of_one[:MOST_FIRING], *(e for e in incidents if e.kind not in OF_ONE_USER)]
-        chosen.sort(key=lambda each: list(NAMES).index(each.kind))
         storm = [storm_alert(of_one, self._page)] if is_storm else []
         return storm + [self._alert(each) for each in chosen]
 

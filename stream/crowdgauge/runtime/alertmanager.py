@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 
 _PATH = "/api/v2/alerts"
 _LOOK_SECONDS = 2.0  # between tries, and between looks when nothing is published
+# Between posts. Alertmanager notifies and inhibits on separate threads, so a cause needs a start.
+_APART_SECONDS = 0.25
 _ADVICE = {
     HTTPStatus.UNAUTHORIZED: "; give its login as https://USER:PASSWORD@HOST",
     HTTPStatus.FORBIDDEN: "; check the login in its URL",
@@ -55,9 +57,11 @@ class Alertmanager:
         trouble = None
         while not stop.is_set():
             self.news.clear()
-            if (alerts := ledger.due(status(), now := time.time())) is not None:
+            if posts := ledger.due(status(), now := time.time()):
                 try:
-                    self.post(alerts)
+                    for number, alerts in enumerate(posts):
+                        time.sleep(_APART_SECONDS * bool(number))
+                        self.post(alerts)
                 except (UserError, UnavailableError) as error:
                     self.failures += 1
                     if trouble != (trouble := str(error)):

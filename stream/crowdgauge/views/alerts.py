@@ -11,7 +11,8 @@ from crowdgauge.printable import printable
 from crowdgauge.quantities import Units, percent
 from crowdgauge.report import Incident
 
-# A surge may become a heavy user, and labels must not change, so the two have one name.
+# Causes come before effects. A surge may become a heavy user, and labels must not change,
+# so the two have one name.
 NAMES = {
     "heavy_user": "CrowdgaugeHeavyUser",
     "user_surge": "CrowdgaugeHeavyUser",

@@ -31,9 +31,9 @@ class Told:
 
     def at(self, seconds, status, reachable=True):
         """The seconds that each posted alert has left, by its user or name. None if none is due."""
-        self.alerts = self.ledger.due(status, NOW + seconds)
-        if self.alerts is None:
+        if not (posts := self.ledger.due(status, NOW + seconds)):
             return None
+        self.alerts = [alert for post in posts for alert in post]
         if reachable:
             self.ledger.delivered(NOW + seconds)
         return {
@@ -47,7 +47,8 @@ def epoch(text):
 
 
 def posted(*incidents):
-    return AlertLedger(PAGE, REFIT).due(serving(*incidents), NOW)
+    (told := Told()).at(0, serving(*incidents))
+    return told.alerts
 
 
 def test_an_alert_says_who_how_much_since_when_doing_what_and_where_to_look():
