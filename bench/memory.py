@@ -46,7 +46,10 @@ GROUPED = {
     "100-of-5000": Grouped(100, 60_000, {"max_groups": 5000}),
     "5000": Grouped(5000, 500_000, {"max_groups": 5000}),
     "5000-small": Grouped(5000, 500_000, {"max_groups": 5000}, "512MiB"),
+    "1000": Grouped(1000, 500_000, {"max_groups": 1000}),
     "1000-small": Grouped(1000, 500_000, {"max_groups": 1000}, "512MiB"),
+    "1000-weighted": Grouped(1000, 500_000, {"max_groups": 1000, "weight": "s", "heavy": "30/h"}),
+    "100-weighted-small": Grouped(100, 2_000_000, {"weight": "s", "heavy": "100/h"}, "512MiB"),
     "top-1000-small": Grouped(100, 500_000, {"top": 1000}, "512MiB"),
     "100000": Grouped(100_000, 2_000_000),
     "100000-small": Grouped(100_000, 2_000_000, memory="512MiB"),
@@ -76,8 +79,8 @@ def mebibytes(service, field):
     return int(re.search(rf"{field}:\s+(\d+)", status)[1]) // 1024
 
 
-def serving(*flags):
-    fields = "--format=csv", "--columns=u,t", "--user=u", "--time=t", "--grace=1h"
+def serving(*flags, columns="u,t"):
+    fields = "--format=csv", f"--columns={columns}", "--user=u", "--time=t", "--grace=1h"
     return Service("run", "--file=-", *fields, *flags, refit="1s", stdin=subprocess.PIPE)
 
 

@@ -117,12 +117,25 @@ def _time_start_and_idle(broker, rounds):
 
 
 def memory(rounds, users=10_000_000):
-    """Growth of resident memory. The users arrive evenly over the window's 60 panes."""
-    with serving("--memory=8GiB") as service:
+    """Growth of resident memory, with users alone and then with symbols and weights too."""
+    counter = subprocess.check_output([sys.executable, "-c", COUNTER, str(users)])
+    theirs = int(counter) * 1024 / users
+    for title, more in (("users", ()), ("users with symbols and weights", ("symbol", "weight"))):
+        ours = bytes_for_each(users, more)
+        print(
+            f"{users:,} {title}: {ours:.0f} bytes each against a Counter's {theirs:.0f}; "
+            f"{ours / theirs:.2f}x"
+        )
+
+
+def bytes_for_each(users, more):
+    """The users arrive evenly over the window's 60 panes. `more` are settings that get a column."""
+    flags = (f"--{name}={name}" for name in more)
+    with serving("--memory=8GiB", *flags, columns=",".join(["u", "t", *more])) as service:
 
         def feed(first, last):
             ids = np.arange(first, last)
-            service.process.stdin.write(rows(ids, START + ids * 3500 // users))
+            service.process.stdin.write(rows(ids, START + ids * 3500 // users, *[ids % 5] * len(more)))
             service.process.stdin.flush()
 
         feed(0, 1000)
@@ -131,11 +144,4 @@ def memory(rounds, users=10_000_000):
         for first in range(1000, users, STEP):
             feed(first, min(first + STEP, users))
         assert service.after(users)["activity"]["users_seen"] == users
-        ours = (mebibytes(service, "VmRSS") - before) * 2**20 / users
-    theirs = (
-        int(subprocess.check_output([sys.executable, "-c", COUNTER, str(users)])) * 1024 / users
-    )
-    print(
-        f"{users:,} users: {ours:.0f} bytes each against a Counter's {theirs:.0f}; "
-        f"{ours / theirs:.2f}x"
-    )
+        return (mebibytes(service, "VmRSS") - before) * 2**20 / users

@@ -200,8 +200,8 @@ class WatchedUsers(KeyedRows, frozen=True):
     """The users whom detection looks at, and those who were asked for.
 
     They are the whole stream's costliest and busiest, and anyone in any group who may be near a
-    limit. Each has a row for the whole stream, one for each group in which they are near a limit,
-    and one for each group with a limit of its own in which they acted. No group is pooled as OTHER.
+    limit. Each has a row for the whole stream, and for each of their groups in which they are near
+    a limit, which has over half of their cost, or which has a limit of its own. None is pooled.
     """
 
     name: Text = _TEXT  # empty if only the key is known

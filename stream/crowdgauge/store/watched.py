@@ -48,6 +48,7 @@ def with_watched(
         by_time = np.lexsort((groups.index.keys[their_groups], last))
         shown_groups[whose[by_time]] = their_groups[by_time]  # so the latest is the one that stays
         wanted = users.floors.have_own_limit()[their_groups] | np.isin(theirs, chosen)
+        wanted |= 2.0 * users.costs[theirs] > users.costs[rows[whose]]
         wanted |= (positions(keys, asked) >= 0)[whose]
         rows, owners = np.append(rows, theirs[wanted]), np.append(owners, whose[wanted])
         shown_groups = np.append(shown_groups, their_groups[wanted])
