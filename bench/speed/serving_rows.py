@@ -135,7 +135,9 @@ def bytes_for_each(users, more):
 
         def feed(first, last):
             ids = np.arange(first, last)
-            service.process.stdin.write(rows(ids, START + ids * 3500 // users, *[ids % 5] * len(more)))
+            service.process.stdin.write(
+                rows(ids, START + ids * 3500 // users, *[ids % 5] * len(more))
+            )
             service.process.stdin.flush()
 
         feed(0, 1000)

@@ -20,7 +20,7 @@ from crowdgauge.decode.outcomes import Outcome
 from crowdgauge.errors import UserError
 from crowdgauge.refit.refitter import Refitter
 from crowdgauge.report import Records, Report
-from crowdgauge.store.budget import MemoryBudget
+from crowdgauge.store.budget import HEADROOM_UNSAVED, MemoryBudget
 from crowdgauge.store.ring import PARTS, Ring
 from crowdgauge.store.snapshot import Snapshot
 from crowdgauge.tasks.merger import SnapshotMerger
@@ -53,7 +53,8 @@ class Analysis:
         stream: str = "default",
     ) -> None:
         self._config, self._on_read, self._stream = config, on_read, stream
-        self._budget, self._period = MemoryBudget.of(memory), period or Period()
+        self._budget = MemoryBudget.of(memory, headroom=HEADROOM_UNSAVED)
+        self._period = period or Period()
         self._outcomes = NO_RECORDS.copy()
         self.snapshot = Snapshot(self.records, ())  # that the reports were made from
         # Without --window, strays are judged as `run` judges them by default.

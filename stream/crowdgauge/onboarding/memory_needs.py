@@ -8,7 +8,8 @@ from crowdgauge.runtime.reporter import report_bytes
 from crowdgauge.store.budget import BASE_BYTES, HEADROOM, MemoryBudget
 
 _SERIES_BYTES = 120  # of a line in a scrape
-_USER_BYTES = 48  # in a window's table, for one who acts in a single pane
+# In a window's table, for one who acts in a single pane; and what a symbol and a weight add.
+_USER_BYTES, _SYMBOL_BYTES, _WEIGHT_BYTES = 56, 8, 12
 _MIB = 2**20
 
 
@@ -21,11 +22,15 @@ def memory_needs(config: Service, windows: Sequence[WindowCeiling]) -> list[str]
     budget.charge(budget, reports)
     # A user is held for the whole stream, and again for their group.
     rows = sum(1 + (each.reports > 1) for each in windows)
-    users = budget.even_share(rows) * config.workers // _USER_BYTES
+    user_bytes = _USER_BYTES + max(
+        _SYMBOL_BYTES * bool(each.symbol) + _WEIGHT_BYTES * bool(each.weight)
+        for each in config.streams
+    )
+    users = budget.even_share(rows) * config.workers // user_bytes
     lines = [
         f"Memory: {BASE_BYTES * config.workers // _MIB:,} MiB for the program, up to "
         f"{-(-reports // _MIB):,} MiB for reports, and about "
-        f"{HEADROOM * _USER_BYTES * rows * 10**6 // _MIB:,} MiB for each million users.",
+        f"{HEADROOM * user_bytes * rows * 10**6 // _MIB:,} MiB for each million users.",
         f"  Within {config.memory}, at least {float(f'{users:.2g}'):,.0f} users who act once are "
         "counted exactly in every window. Past that, users are sampled.",
     ]

@@ -10,6 +10,7 @@ from crowdgauge.config.units import Size
 BASE_BYTES = 352 * 2**20
 # A table is copied while it is saved, rebuilt or merged, and the allocator keeps some of that.
 HEADROOM = 3
+HEADROOM_UNSAVED = 2  # in `analyze`, which never saves its tables
 _LEAST_FOR_STORES = 1 / 4  # of the budget, however much the reports take
 
 
@@ -19,15 +20,17 @@ class MemoryBudget:
     Any thread may use it. What an owner holds is free again once the owner is gone.
     """
 
-    def __init__(self, nbytes: int) -> None:
-        self.nbytes = nbytes
+    def __init__(self, nbytes: int, headroom: int = HEADROOM) -> None:
+        self.nbytes, self._headroom = nbytes, headroom
         self._stores: WeakKeyDictionary[object, int] = WeakKeyDictionary()
         self._others: WeakKeyDictionary[object, int] = WeakKeyDictionary()
         self._lock = threading.Lock()
 
     @staticmethod
-    def of(memory: Size = DEFAULT_MEMORY, processes: int = 1) -> "MemoryBudget":
-        return MemoryBudget(memory.bytes // processes - BASE_BYTES)
+    def of(
+        memory: Size = DEFAULT_MEMORY, processes: int = 1, headroom: int = HEADROOM
+    ) -> "MemoryBudget":
+        return MemoryBudget(memory.bytes // processes - BASE_BYTES, headroom)
 
     @property
     def for_reports(self) -> int:
@@ -38,7 +41,7 @@ class MemoryBudget:
         """Return the bytes that each store is owed, among those that exist or among so many."""
         with self._lock:
             left = max(self.nbytes - sum(self._others.values()), self.nbytes * _LEAST_FOR_STORES)
-            return int(left / HEADROOM / (stores or len(self._stores)))
+            return int(left / self._headroom / (stores or len(self._stores)))
 
     def room_for(self, store: object, holding: int) -> int:
         """Note what a store holds, and return the most that it may hold now."""

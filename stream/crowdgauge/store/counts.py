@@ -84,14 +84,10 @@ class SlidingCounts:
         return busiest(columns, self.group_index.keys, labels, limits)
 
     def highest(self, scores: NDArray[Any], rows: Ints, count: int) -> Ints:
-        """Return the `count` of these rows that score most, with ties broken as by `busiest`."""
-        if not 0 < count < len(rows):
-            return rows[:count]
-        least = np.partition(scores := scores[rows], -count)[-count]
-        above, tied = rows[scores > least], rows[scores == least]
-        labels, left = np.zeros(len(self._floors), np.int32), np.array([count - len(above)])
-        columns = self._ranked(tied, np.ones(len(tied), np.int32))
-        return np.append(above, tied[busiest(columns, self.group_index.keys, labels, left)])
+        """Return the `count` of these rows that score most, whatever their groups."""
+        columns, labels = self._ranked(rows, scores[rows]), np.zeros(len(self._floors), np.int32)
+        limits = np.array([min(count, len(rows))])
+        return rows[busiest(columns, self.group_index.keys, labels, limits)]
 
     def targets(self, rows: Ints) -> Rows32:
         """Return each row's place among these distinct ones plus 1, or 0."""

@@ -101,9 +101,9 @@ class UserTable(SlidingCounts):
 
     def scores(self, costs: Scores) -> Scores:
         """Return the `exact_costs`, with a trace for those whose events all weigh nothing."""
-        return (
-            np.maximum(costs, TRACE * (self.counts[: len(costs)] > 0)) if self.weighted else costs
-        )
+        if not self.weighted or np.count_nonzero(costs) == self.index.size:
+            return costs
+        return np.maximum(costs, TRACE, out=costs.copy(), where=self.counts[: len(costs)] > 0)
 
     def near_a_limit(self) -> Ints:
         return np.flatnonzero(self.costs > self.floors.by_group()[self.groups])

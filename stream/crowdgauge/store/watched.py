@@ -18,11 +18,11 @@ def watched_rows(users: UserTable, scores: Scores, detail: Detail) -> Ints:
     A user who is spread evenly over the partitions is under the floor in each. So a partition adds
     those above its share of the floor, but only the costliest, as in a keyed topic they are many.
     """
-    groups = users.groups[: len(scores)]
-    chosen = [users.highest(scores, np.flatnonzero((groups == 0) & (scores > 0)), detail.watched)]
+    whole = np.where(np.arange(users.group_index.rows_used), np.int32(-1), np.int32(0))
+    chosen = [users.busiest(whole, np.array([min(detail.watched, len(scores))]), scores)]
     if np.isfinite(floors := users.floors.by_group()).any():
         maybe = np.flatnonzero(scores > floors.min() / detail.partitions)
-        floors = floors[groups[maybe]]
+        floors = floors[users.groups[maybe]]
         near = scores[maybe] > floors
         spread = maybe[~near & (scores[maybe] > floors / detail.partitions)]
         chosen += [maybe[near], users.highest(scores, spread, WATCHED)]

@@ -116,11 +116,13 @@ def costs_in(snapshot):
     )
 
 
-def watched_in(snapshot):
+def watched_in(snapshot, keyed):
+    """Users who span partitions are whole only in the stream and in groups with a limit."""
     (window,) = snapshot.windows
+    groups = key_array(0, group_key("1"), *[group_key("0")] * keyed)
     return (
-        rows_of(window.watched, "group key", "name count cost last group_name"),
-        rows_of(window.user_panes, "group key pane", "count cost"),
+        rows_of(window.watched.of_groups(groups), "group key", "name count cost last group_name"),
+        rows_of(window.user_panes.of_groups(groups), "group key pane", "count cost"),
     )
 
 
@@ -141,7 +143,7 @@ def test_merging_gives_a_single_process_s_costs_and_watched_users(steps, partiti
     theirs = single(records, WEIGHTED)
     assert costs_in(ours) == costs_in(theirs)
     assert actions_in(ours) == actions_in(theirs)
-    assert watched_in(ours) == watched_in(theirs)
+    assert watched_in(ours, keyed) == watched_in(theirs, keyed)
     if keyed:
         a, b = (
             rows_of(s.windows[0].transitions, "group previous key", "count") for s in (ours, theirs)

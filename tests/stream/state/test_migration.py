@@ -32,7 +32,8 @@ def sample(name):
 
 
 def watched(task):
-    return rows_of(merged(task).windows[0].watched, "name", "count first last")
+    rows = merged(task).windows[0].watched
+    return rows_of(rows[rows.group == 0], "name", "count first last")
 
 
 @pytest.mark.parametrize("version", [1, 3])
@@ -50,7 +51,7 @@ def test_users_get_times_from_their_panes_and_transitions_are_unknown_for_one_wi
         unordered.append((window := merged(restored.task).windows[0]).unordered)
     assert unordered == [True, True, False, False]
     whole = window.transitions.count[window.transitions.group == 0]
-    assert whole.sum() == window.events - len(window.watched)
+    assert whole.sum() == window.events - len(watched(restored.task))
 
 
 def test_a_replica_s_partitions_of_version_3_open_whole():

@@ -48,6 +48,10 @@ def restarted(window):
     return again
 
 
+def whole(table):
+    return table[table.group == WHOLE]
+
+
 def groups_of(event):
     return WHOLE, key_of(event.group)
 
@@ -106,13 +110,16 @@ def test_watched_users_have_their_panes_times_and_groups(history, weight):
         panes, by_user = defaultdict(lambda: np.zeros(2, int)), defaultdict(list)
         costs = Counter()
         for event in (event for event in log if event.time >= opens):
-            for group in groups_of(event)[: 1 + (event.group == "y")]:
+            for group in groups_of(event):
                 cost = event.weight if weight else 1
                 panes[group, key_of(event.user), event.time // PANE] += 1, cost
                 by_user[group, key_of(event.user)].append(event)
                 costs[group, key_of(event.user)] += cost
+        for group, key in costs:
+            if group == key_of("x") and 2 * costs[group, key] <= costs[WHOLE, key]:
+                del by_user[group, key]  # It has no limit of its own, nor most of their cost.
         assert rows_of(snapshot.user_panes, "group key pane", "count cost") == {
-            each: tuple(sums) for each, sums in panes.items()
+            each: tuple(sums) for each, sums in panes.items() if each[:2] in by_user
         }
         watched = rows_of(snapshot.watched, "group key", "name count cost first last group_name")
         assert watched.keys() == by_user.keys()
@@ -161,7 +168,7 @@ def test_a_stay_begins_anew_only_after_the_user_has_left_the_window():
     window, firsts = window_of(), []
     for time in (1000.25, 1600, 2200, 3500.001):
         add(window, [Event(time, "u")])
-        firsts += window.snapshot(EVERYTHING).watched.first.tolist()
+        firsts += whole(window.snapshot(EVERYTHING).watched).first.tolist()
     assert firsts == [1_000_250_000] * 3 + [3_500_001_000]
 
 
@@ -185,7 +192,7 @@ def test_fractions_do_not_drift_even_after_a_huge_weight_has_left():
         log = [e for e in log + batch if e.time >= time + PANE - LENGTH]
         snapshot = window.snapshot(EVERYTHING)
         sums = {user: math.fsum(e.weight for e in log if e.user == user) for user in "uv"}
-        for table in (snapshot.watched, snapshot.top.of_groups(key_array(WHOLE))):
+        for table in map(whole, (snapshot.watched, snapshot.top)):
             assert rows_of(table, "name", "cost") == pytest.approx(sums, rel=1e-12)
         assert snapshot.groups.cost[0] == pytest.approx(sum(sums.values()), rel=1e-12)
 
@@ -203,7 +210,7 @@ def test_the_costliest_of_a_large_crowd_are_watched_by_name(weight):
         add(window, batch)
         for event in batch if time >= LENGTH else ():
             costs[event.user] += event.weight
-    watched = rows_of(window.snapshot(EVERYTHING).watched, "name", "cost")
+    watched = rows_of(whole(window.snapshot(EVERYTHING).watched), "name", "cost")
     assert sorted(watched.values()) == sorted(costs.values())[-WATCHED:]
     assert watched.items() <= costs.items()
 
