@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from crowdgauge.config.model import Stream
 from crowdgauge.decode.text import Text, key_of
-from crowdgauge.replicas.partition_snapshot import HISTORY, VERSION, Body, PartitionSnapshot, Shard
+from crowdgauge.replicas.partition_snapshot import VERSION, Body, PartitionSnapshot, Shard
 from crowdgauge.report import Records
 from crowdgauge.state.format import State
 from crowdgauge.store.groups import group_key
@@ -32,8 +32,8 @@ from estimators.symbols import PatternCounts
 def migrated(posted: PartitionSnapshot, config: Stream) -> PartitionSnapshot:
     """Return the message as this release would have posted it, as far as it can be known."""
     heading = replace(posted.heading, version=VERSION)
-    if posted.heading.version == VERSION or heading.topic == HISTORY:
-        return PartitionSnapshot(heading, posted.packed)
+    if posted.heading.version == VERSION or heading.topic.startswith("#"):
+        return PartitionSnapshot(heading, posted.packed)  # A history has not changed.
     body = _from_version_2(posted, config) if posted.heading.version == 2 else posted.body
     windows, closed = map(_without_pairs, (body.snapshot.windows, body.snapshot.closed))
     snapshot = replace(body.snapshot, windows=windows, closed=closed)

@@ -111,7 +111,8 @@ class Panes:
     def _repack(self, wanted: Ints, open_: Flags) -> None:
         slots = np.where(open_, wanted, self.sizes)
         starts, self._used = np.cumsum(slots) - slots, slots.sum()
-        spare = max(self._used // 4, min(2 * self._used, _SPARE))
+        # With weights, empty slots cost twice as much, so it is worth packing them more often.
+        spare = max(self._used // (8 if self._weighted else 4), min(2 * self._used, _SPARE))
         words, places = np.zeros(self._used + spare, np.uint64), np.flatnonzero(slots)
         weights = np.zeros(len(words) * self._weighted)
         _move(*self._arrays, words, weights, starts, slots, places, SPREAD)

@@ -55,10 +55,7 @@ class WindowStore:
         with_order: bool = True,
         in_time_order: bool = False,
     ) -> None:
-        """Only a store `with_order` has patterns, and the steps of single users.
-
-        If events come `in_time_order`, a user's order is known across partitions too.
-        """
+        """If events come `in_time_order`, a user's order is known across partitions too."""
         self.name, self.ring, self._budget = name, ring, budget
         self.patterns = config.pattern_length, config.disjoint
         self.groups, self._in_time_order = GroupTable(ring, bool(config.weight)), in_time_order
@@ -70,7 +67,7 @@ class WindowStore:
             else None
         )
         self._transitions = TransitionTable(ring, index) if both else None
-        self._steps = StepTable(self.users) if self.users and both and with_order else None
+        self._steps = StepTable(self.users) if self.users and both else None
         self.symbols = SymbolTable(ring, index, config.max_symbols) if "symbol" in roles else None
         self._order = SymbolOrder(self.symbols, config) if self.symbols and with_order else None
         self.clock = NEVER
