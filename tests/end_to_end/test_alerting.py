@@ -115,10 +115,10 @@ def test_an_old_attack_pages_nobody_and_a_new_one_keeps_its_alert_through_a_rest
 
 @pytest.fixture(scope="module")
 def compose_stack(broker, tmp_path_factory):
-    """With ten minutes of the simulator's past in the topic, so that windows are full."""
+    """With 15 minutes of the simulator's past in the topic, so that windows are full."""
     topic, now = broker.topic(partitions=4), time.time_ns() // 1000
     story = Story(Crowd(USERS, RATE.per_second, "lognormal", seed=0), now, seed=0)
-    past = story.events(now - 10 * MINUTE, now)
+    past = story.events(now - 15 * MINUTE, now)
     broker.produce(topic, [{"value": line, "partition": 0} for line in past.lines()])
     flags = broker.flags(topic)
     with Stack(tmp_path_factory.mktemp("stack"), [*flags, "--from-beginning"]) as stack:

@@ -40,10 +40,10 @@ _MOST_TICKS = 10  # in one read; past that, as when a laptop sleeps, the story w
 
 
 def busyness(times: Ints) -> Floats:
-    """Traffic peaks at 14:00 UTC. Nights have 40% of that, and weekends lose up to 30% more."""
+    """Traffic peaks at 14:00 UTC, and nights have 40% of that. Weekends have half as much."""
     days = (times - FIXED_START) / _DAY
     daylight = np.sin(np.pi * (days - 2 / 24)) ** 2
-    return np.asarray(0.4 + np.where((days - 2 / 24) % 7 >= 5, 0.3, 0.6) * daylight)
+    return np.asarray((0.4 + 0.6 * daylight) * np.where(days % 7 >= 5, 0.5, 1))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

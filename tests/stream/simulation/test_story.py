@@ -46,7 +46,7 @@ def test_it_opens_on_a_steady_crowd_whose_history_is_known(played):
     assert report.judged
     assert not report.partial
     assert activity.forecast_record.checked >= 10
-    assert activity.usual_users.value == pytest.approx(activity.users_seen, rel=0.15)
+    assert activity.usual_users.value == pytest.approx(activity.users_seen, rel=0.1)
     assert activity.audience.value == pytest.approx(narration.truth.audience, rel=0.1)
     unforeseen = sum(scene.newcomers.count for scene in SCENES[1:3])
     foreseeable = narration.truth.new_users - unforeseen
