@@ -33,7 +33,6 @@ from crowdgauge.views.user_figures import UserInWindow
 from crowdgauge.views.users import look_up
 
 _SPANS = ("1h", "6h", "1d", "7d", "35d")  # of the timeline
-_WINDOWS_SPANNED = 24  # by the timeline, unless the reader chooses
 _POINTS, _GROUPS, _REMEMBERED = 360, 100, 32
 _KINDS = ("incident", "user", "group")
 
@@ -241,9 +240,9 @@ class _Request:
         if past is None:
             return None
         length = Duration(report.window).seconds
-        needed = max(
-            _WINDOWS_SPANNED * length, 1.2 * (report.end - incident.began) if incident else 0
-        )
+        needed = min(24 * length, max(6 * length, 86400))  # a day, within 6 to 24 windows
+        if incident:
+            needed = max(needed, 1.2 * (report.end - incident.began))
         spans = [each for each in _SPANS if Duration(each).seconds > 2 * length] or [_SPANS[-1]]
         span = self._asked.get("span")
         if span not in spans:

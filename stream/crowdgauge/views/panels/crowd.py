@@ -117,7 +117,7 @@ def busiest_panel(subject: Subject) -> Panel | None:
     return Panel(
         "heavy",
         "Busiest users",
-        f"By their {units.cost} {subject.period}.",
+        f"By their {'average rate' if as_rates else units.cost} {subject.period}.",
         tables=[Table(columns, rows).without_empty_columns()],
         notes=notes,
         half=True,

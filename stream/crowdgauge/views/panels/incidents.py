@@ -21,6 +21,7 @@ from crowdgauge.views.panels.parts import (
     badge,
     joined,
     name,
+    rate,
 )
 
 MOST_LISTED = 200  # incidents in a table, or members of a cohort
@@ -58,7 +59,10 @@ def title_of(incident: Incident) -> list[str | Span]:
         who = f"{incident.user_count or len(incident.users):,} alike users"
     elif incident.kind in OF_ONE_USER:
         who = name(incident.users[0], "user") if incident.users else "A user"
-    return [who, f" {KINDS[incident.kind][1 if incident.ended is None else 2]}"]
+    _, doing, did = KINDS[incident.kind]
+    if incident.kind == "user_surge" and incident.usual_rate is None:
+        doing, did = "is heading for the limit", "was heading for the limit"
+    return [who, f" {doing if incident.ended is None else did}"]
 
 
 def sentence_of(incident: Incident, linked: bool = True) -> list[str | Span]:
@@ -89,29 +93,39 @@ def incident_verdict(incident: Incident, subject: Subject, linked: bool = False)
     state = length_of(incident, subject)
     if incident.ended is not None:
         state = f"ended {subject.ago(incident.ended) or subject.clock(incident.ended)}, {state}"
+    where = in_group(None if incident.kind in OF_THE_AUDIENCE else incident.group)
     return Verdict(
         "bad" if incident.ended is None else "plain",
         title_of(incident),
         sentence_of(incident, linked=False),
-        [kind_of(incident) if linked else replace(kind_of(incident), to=None), f" {state}"],
+        [
+            kind_of(incident) if linked else replace(kind_of(incident), to=None),
+            f" {state}",
+            *in_group(incident.group),
+        ],
         list(_facts(incident, subject)),
     )
 
 
+def in_group(group: str | None) -> list[str | Span]:
+    return [] if group is None else [" in ", name(group, "group")]
+
+
 def _facts(incident: Incident, subject: Subject) -> Iterator[Figure]:
-    units, delay = subject.units, spell(round(incident.detected - incident.began))
-    yield Figure("Since", subject.clock(incident.began), f"noticed after {delay}")
+    units, delay = subject.units, round(incident.detected - incident.began)
+    noticed = f"noticed after {spell(delay)}" if delay > 0 else "noticed at once"
+    yield Figure("Since", subject.clock(incident.began), noticed)
     if incident.rate is not None:
         against = "all of them together" if incident.kind == "cohort" else "at the peak"
         if incident.kind == "user_surge" and incident.usual_rate:
             times = about(incident.rate / incident.usual_rate)
-            against = f"{times} times their usual {units.amount(incident.usual_rate)}"
+            against = f"at the peak; {times} times their usual {units.amount(incident.usual_rate)}"
         elif incident.kind == "user_surge" and incident.limit:
             against = f"heading for the limit of {units.amount(incident.limit)}"
         elif incident.kind == "heavy_user" and incident.limit:
             times = about(incident.rate / incident.limit)
-            against = f"{times} times the limit of {units.amount(incident.limit)}"
-        yield Figure("How much", units.rate(incident.rate), against)
+            against = f"at the peak; {times} times the limit of {units.amount(incident.limit)}"
+        yield Figure("How much", rate(incident.rate, units), against)
     if incident.cycle:
         steps = joined([name(each) for each in incident.cycle], " → ")
         yield Figure("Doing", steps, "over and over")
@@ -120,9 +134,7 @@ def _facts(incident: Incident, subject: Subject) -> Iterator[Figure]:
         meaning = "the action that moved most" if changed else "their main action"
         yield Figure("Action" if changed else "Doing", name(incident.symbol), meaning)
     if incident.share is not None:
-        yield Figure("Share", percent(incident.share), f"of the stream's {units.cost}, at the peak")
-    if incident.group is not None:
-        yield Figure("Group", name(incident.group, "group"))
+        yield Figure("Share", percent(incident.share), f"of all {units.cost} at that time")
 
 
 def incidents_panel(
@@ -132,13 +144,13 @@ def incidents_panel(
     if not incidents:
         return None
     rows: list[list[Line]] = [
-        [kind_of(each), sentence_of(each), subject.clock(each.began), length_of(each, subject)]
+        [kind_of(each), _without_time(each), subject.clock(each.began), length_of(each, subject)]
         for each in sorted(incidents, key=lambda e: (e.ended is not None, -e.detected))[:most]
     ]
     columns = (
         Column("Kind", 16),
         Column("What happened"),
-        Column("Began", 25, minor=True),
+        Column("Began", 25),
         Column("Length", 16, number=True, minor=True),
     )
     more = f"These are the latest {most:,} of {len(incidents):,}."
@@ -148,6 +160,12 @@ def incidents_panel(
         tables=[Table(columns, rows, shown=5)],
         notes=[more] * (len(incidents) > most),
     )
+
+
+def _without_time(incident: Incident) -> Line:
+    """The table has a column for the start, with its date."""
+    summary = incident.summary.rpartition(", since ")[0] or incident.summary
+    return sentence_of(replace(incident, summary=summary))
 
 
 def members_panel(incident: Incident) -> Panel | None:

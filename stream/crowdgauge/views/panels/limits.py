@@ -38,6 +38,8 @@ def limits_panel(subject: Subject) -> Panel | None:
 
 def _reading(effect: LimitEffect, units: Units) -> str:
     hit = people(effect.users_hit)
+    if not effect.traffic_shed:
+        return f"{units.rate(effect.limit)} hits nobody"
     return (
         f"{units.rate(effect.limit)} hits {hit} user{'' if hit == '1' else 's'} and refuses "
         f"{percent(effect.traffic_shed)}"

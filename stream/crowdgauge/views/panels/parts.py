@@ -191,6 +191,12 @@ def muted(text: str) -> Span:
     return Span(text, "muted")
 
 
+def rate(per_second: float, units: Units) -> Line:
+    """Write a rate with its number standing out."""
+    number, _, unit = units.rate(per_second).partition(" ")
+    return number, " ", muted(unit)
+
+
 def bar(share: float, tone: Tone = "") -> Span:
     return Span("", "bar", tone, share=round(min(share, 1), 3))
 

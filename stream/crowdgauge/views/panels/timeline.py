@@ -52,16 +52,17 @@ def timeline_panel(
     report, units, (since, until) = subject.report, subject.units, period
     length, ends = Duration(report.window).seconds, rows["end"]
     measure = "users" if report.activity else "events"
-    within = np.flatnonzero((since <= ends) & (ends <= until) & ~np.isnan(rows[measure]))
-    if len(within) < 2:
+    known = ~np.isnan(rows[measure]) & (ends <= until)
+    if np.count_nonzero(known & (since <= ends)) < 2:
         return None
-    shown = _thinned(within, rows[measure], points)
+    first = float(ends[known & (since <= ends)][0])
 
     def drawn(*columns: str, later: float = 0) -> list[tuple[float, ...]]:
+        """A forecast is drawn `later` than it was made, at the time that it is about."""
+        shown = _thinned(np.flatnonzero(known & (first <= ends + later)), rows[measure], points)
         values = np.column_stack([rows[column][shown] for column in columns])
-        return _points(
-            ends[shown] + later, values, exact=columns[0] in (measure, "actual_new_users")
-        )
+        is_count = columns[0] in (measure, "actual_new_users")
+        return _points(ends[shown] + later, values, is_count)
 
     series = [Series(measure.title(), "line", "accent", drawn(measure))]
     if report.activity:
@@ -79,7 +80,7 @@ def timeline_panel(
         ]
     series = [each for each in series if each.points]
     end = max(each.points[-1][0] for each in series)
-    start = min(float(ends[shown[0]]), end - 2 * length)
+    start = min(first, end - 2 * length)
     marks = marks_of(marked, start, min(until, report.end or until))
     chart = Chart(series, (start, end), time_ticks(start, end, units), units.timezone, marks)
     about = f"In the {report.window} up to each time ({units.time(end, '%Z')})."

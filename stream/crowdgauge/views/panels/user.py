@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from crowdgauge.config.units import spell
 from crowdgauge.quantities import about, counted, percent
 from crowdgauge.views.panels.actions import actions_table, transitions_table
-from crowdgauge.views.panels.incidents import KINDS, MOST_LISTED
+from crowdgauge.views.panels.incidents import KINDS, MOST_LISTED, in_group
 from crowdgauge.views.panels.parts import (
     Chart,
     Column,
@@ -19,6 +19,7 @@ from crowdgauge.views.panels.parts import (
     Verdict,
     badge,
     name,
+    rate,
 )
 from crowdgauge.views.panels.timeline import marks_of, time_ticks
 from crowdgauge.views.user_figures import UserInWindow
@@ -36,7 +37,8 @@ def user_verdict(user: str, seen: UserInWindow, subject: Subject) -> Verdict:
     standing, text = _STANDINGS.get(seen.verdict) or (badge(KINDS[seen.verdict][0], "bad"), "")
     figures = list(_figures(seen, subject)) if seen.events else []
     tone: Tone = "bad" if standing.tone == "bad" else "plain"
-    return Verdict(tone, name(user), text.format(subject.period), standing, figures)
+    above = [standing, *in_group(seen.groups[0].group if len(seen.groups) == 1 else None)]
+    return Verdict(tone, name(user), text.format(subject.period), above, figures)
 
 
 def _figures(seen: UserInWindow, subject: Subject) -> Iterator[Figure]:
@@ -49,7 +51,7 @@ def _figures(seen: UserInWindow, subject: Subject) -> Iterator[Figure]:
             against = f"{part} the limit of {units.amount(seen.limit)}"
             if 0.01 <= (seen.heavy_probability or 0) <= 0.99:
                 against += f"; {chance(seen.heavy_probability or 0)} likely over it in the long run"
-        yield Figure("Average rate", units.rate(seen.rate), against)
+        yield Figure("Average rate", rate(seen.rate, units), against)
     events = f"{counted(seen.events, 'event')} {subject.period}"
     if seen.weight is None:
         yield Figure("Events", f"{seen.events:,}", subject.period)
@@ -79,7 +81,7 @@ def user_panels(user: str, seen: UserInWindow, subject: Subject) -> Iterator[Pan
     if seen.transitions:
         about, table = "Their actions, two in a row.", transitions_table(seen.transitions, None)
         yield Panel("user-transitions", "In what order", about, tables=[table], half=True)
-    if seen.groups:
+    if len(seen.groups) > 1:
         yield _groups_panel(seen, subject)
 
 

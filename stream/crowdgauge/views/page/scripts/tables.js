@@ -26,13 +26,14 @@ function table({ columns, rows, shown = 10 }, { search = "", all }) {
     if (column.width) cell.style.setProperty("--characters", column.width);
     return cell;
   };
+  const isLong = matching.length > shown + 1; // a button takes as much room as one more row
   const row = (cells) => el("tr", cells.map((cell, i) => el(`td.${look(columns[i])}`, line(cell))));
   const more = withAttributes(el("button.more", all ? "Show fewer" : "Show more"), {
     "data-set": "all",
     value: all ? "" : "all",
   });
   return [
-    el("table", el("thead", el("tr", columns.map(head))), el("tbody", matching.slice(0, all ? Infinity : shown).map(row))),
-    matching.length > shown && more,
+    el("table", el("thead", el("tr", columns.map(head))), el("tbody", matching.slice(0, isLong && !all ? shown : Infinity).map(row))),
+    isLong && more,
   ];
 }
