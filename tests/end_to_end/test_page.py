@@ -249,6 +249,9 @@ def test_users_text_stays_text_on_one_line_and_is_copied_alone(browser, saved):
         assert browser.text("#astray") == ""
         assert_sound(browser)
         click(browser, "#trail a")
+    click(browser, "#heavy a", "www")
+    assert browser.text("#verdict h2") == "w" * 500
+    assert box(browser, "#verdict h2")["height"] < 120
     assert browser.run("return document.images.length") == 0
 
 

@@ -54,10 +54,8 @@ def print_view(view: View, console: Console) -> None:
         )
         console.print(Padding(_text(verdict.text), (0, 0, 0, 2), expand=False))
     for each in view.notices:
-        if "#" not in (spans_of(each.text)[-1].to or ()):  # It would repeat the records' outcomes.
-            console.print(
-                Text.assemble("\n", (each.lead, _STYLES[each.tone]), " ", _text(each.text))
-            )
+        text = _text([span for span in spans_of(each.text) if not span.to])  # without the links
+        console.print(Text.assemble("\n", (each.lead, _STYLES[each.tone]), " ", text))
     for panel in view.panels:
         if panel.id not in _LEFT_OUT and (panel.figures or panel.tables):
             _print_section(panel.title, _parts(panel), console)

@@ -82,6 +82,13 @@ def test_an_incident_leads_its_own_view_the_overview_and_the_tab(made, said):
         assert shown["title"].startswith(words(verdict["title"]))
 
 
+def test_a_long_or_right_to_left_name_within_a_sentence_is_set_apart():
+    made = incident(group="\u05d0\u05d1", symbol="x" * 5000)
+    sentence = page(publishing(healthy(), incidents=(made,)))["view"]["verdict"]["text"]
+    names = [each["text"][:3] for each in sentence if isinstance(each, dict)]
+    assert (names, len(words(sentence)) < 350) == (["k17", "\u05d0\u05d1", "xxx"], True)
+
+
 def test_an_incident_leaves_a_trace_after_it_has_ended():
     shown = page(publishing(healthy(), incidents=(incident(ended=time() - 120),)))
     assert "An incident ended 2m ago : k17 went over the limit" in words(shown["view"]["verdict"])

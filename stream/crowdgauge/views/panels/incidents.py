@@ -1,5 +1,6 @@
 """Incidents: who, since when, how much and doing what."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
@@ -24,6 +25,7 @@ from crowdgauge.views.panels.parts import (
     rate,
 )
 
+_LONG_NAME = 40  # characters, past which a name in a sentence may be cut short
 MOST_LISTED = 200  # incidents in a table, or members of a cohort
 
 # Each kind's label, and what its subject is doing and did. The most pressing comes first.
@@ -66,13 +68,22 @@ def title_of(incident: Incident) -> list[str | Span]:
 
 
 def sentence_of(incident: Incident, linked: bool = True) -> list[str | Span]:
-    """Return the summary, with the user or group that it opens with set apart as a name."""
+    """Return the summary, with the user or group that it opens with set apart as a name.
+
+    So are the names further on that are long, or that may run from right to left.
+    """
+    rest, spans = printable(incident.summary), list[str | Span]()
     for text in filter(None, (*incident.users[:1], incident.group)):
-        for spelt in (text, printable(text)):
-            if incident.summary.startswith(f"{spelt} "):
-                who = replace(name(text), to=place_of(incident) if linked else None)
-                return [who, printable(incident.summary.removeprefix(spelt))]
-    return [printable(incident.summary)]
+        if not spans and rest.startswith(f"{printable(text)} "):
+            spans.append(replace(name(text), to=place_of(incident) if linked else None))
+            rest = rest.removeprefix(printable(text))
+    others = filter(None, (incident.group, incident.symbol, *incident.cycle))
+    apart = {
+        printable(each): each for each in others if len(each) > _LONG_NAME or not each.isascii()
+    }
+    pattern = "|".join(map(re.escape, sorted(apart, key=len, reverse=True)))
+    pieces = re.split(f"({pattern})", rest) if apart else [rest]
+    return spans + [name(apart[each]) if each in apart else each for each in pieces]
 
 
 def length_of(incident: Incident, subject: Subject) -> str:
@@ -101,7 +112,7 @@ def incident_verdict(incident: Incident, subject: Subject, linked: bool = False)
         [
             kind_of(incident) if linked else replace(kind_of(incident), to=None),
             f" {state}",
-            *in_group(incident.group),
+            *where,
         ],
         list(_facts(incident, subject)),
     )
@@ -116,16 +127,16 @@ def _facts(incident: Incident, subject: Subject) -> Iterator[Figure]:
     noticed = f"noticed after {spell(delay)}" if delay > 0 else "noticed at once"
     yield Figure("Since", subject.clock(incident.began), noticed)
     if incident.rate is not None:
-        against = "all of them together" if incident.kind == "cohort" else "at the peak"
+        against = "all of them together" if incident.kind == "cohort" else ""
         if incident.kind == "user_surge" and incident.usual_rate:
             times = about(incident.rate / incident.usual_rate)
-            against = f"at the peak; {times} times their usual {units.amount(incident.usual_rate)}"
+            against = f"{times} times their usual {units.amount(incident.usual_rate)}"
         elif incident.kind == "user_surge" and incident.limit:
             against = f"heading for the limit of {units.amount(incident.limit)}"
         elif incident.kind == "heavy_user" and incident.limit:
             times = about(incident.rate / incident.limit)
-            against = f"at the peak; {times} times the limit of {units.amount(incident.limit)}"
-        yield Figure("How much", rate(incident.rate, units), against)
+            against = f"{times} times the limit of {units.amount(incident.limit)}"
+        yield Figure("How much, at the peak", rate(incident.rate, units), against)
     if incident.cycle:
         steps = joined([name(each) for each in incident.cycle], " → ")
         yield Figure("Doing", steps, "over and over")
@@ -178,6 +189,6 @@ def members_panel(incident: Incident) -> Panel | None:
         "members",
         "Members",
         f"{counted(members, 'user')} who act alike, each of them under the limit.",
-        tables=[Table([Column("User")], rows, shown=30)],
+        tables=[Table([Column("User")], rows, shown=18)],
         notes=[rest] * (members > len(rows)),
     )

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from crowdgauge.config.units import spell
+from crowdgauge.printable import printable
 from crowdgauge.quantities import about, counted, percent
 from crowdgauge.views.panels.actions import actions_table, transitions_table
 from crowdgauge.views.panels.incidents import KINDS, MOST_LISTED, in_group
@@ -13,6 +14,7 @@ from crowdgauge.views.panels.parts import (
     Line,
     Panel,
     Series,
+    Span,
     Subject,
     Table,
     Tone,
@@ -38,7 +40,7 @@ def user_verdict(user: str, seen: UserInWindow, subject: Subject) -> Verdict:
     figures = list(_figures(seen, subject)) if seen.events else []
     tone: Tone = "bad" if standing.tone == "bad" else "plain"
     above = [standing, *in_group(seen.groups[0].group if len(seen.groups) == 1 else None)]
-    return Verdict(tone, name(user), text.format(subject.period), above, figures)
+    return Verdict(tone, Span(printable(user), "name"), text.format(subject.period), above, figures)
 
 
 def _figures(seen: UserInWindow, subject: Subject) -> Iterator[Figure]:

@@ -50,10 +50,10 @@ def incident_view(
 ) -> View:
     by_change = groups and replace(groups, tables=groups.tables[::-1])
     panels = [*of_its_user, members_panel(incident)]
-    panels += [by_change, timeline] if incident.group else [timeline, by_change]
     if incident.kind == "mix_change" and incident.ended is None:
         has_users = subject.report.activity is not None
         panels += [actions_panel(subject), transitions_panel(subject.report.symbols, has_users)]
+    panels += [by_change, timeline] if incident.group else [timeline, by_change]
     others = [each for each in subject.own_incidents if each.id != incident.id]
     panels.append(incidents_panel(others, subject, "Other incidents", most=20))
     return View(incident_verdict(incident, subject), notices, _present(panels))
