@@ -305,6 +305,18 @@ def test_a_page_that_is_not_updating_says_so_in_view_and_asks_for_a_changed_toke
     browser.wait_for("#pulse", "Live")
 
 
+def test_the_browsers_own_login_serves_for_a_configured_token(browser, tmp_path):
+    (path := tmp_path / "events.jsonl").write_text(lines([{"user": "ann"}]))
+    (token := tmp_path / "token").write_text(TOKEN)
+    with Service("run", "--file", path, "--user", "user", "--token-file", token) as service:
+        browser.open(service.url.replace("//", f"//me:{TOKEN}@") + "/?user=ann")
+        browser.wait_for("#verdict", "1 of 1")
+        click(browser, "#trail a")
+        browser.wait_for("#heavy", "ann")
+        assert browser.text("#token") == ""
+        assert_sound(browser)
+
+
 def test_the_demo_opens_on_its_story(browser):
     with Service("demo", refit="1s") as service:
         browser.open(f"{service.url}/#token={service.token}")
