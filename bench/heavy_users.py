@@ -37,6 +37,7 @@ CROWDS = {  # the mean events in a visit, and the spreads of log weights within 
     "Visits of 5, weights 1 and 0.5": (5, (1, 0.5)),
     "Weights, 2 within users": (1, (2, 0)),
 }
+SWARM_MINUTES = (5, 10, 30, 60)
 UNTOUCHED = {  # windows in hours
     "wikipedia-edits": 1,
     "web-access": 6,
@@ -64,6 +65,14 @@ class Log:
     def counts(self, start, seconds):
         inside = (self.times >= start) & (self.times < start + seconds)
         return np.bincount(self.users[inside], minlength=self.users.max() + 1)
+
+    def joined_by(self, users, rate, since=0.0, until=HOUR, seed=0):
+        """Add new Poisson users, who each send `rate` events an hour between these times."""
+        random, first = np.random.default_rng([seed, 3]), self.users.max() + 1
+        events = random.poisson(rate * (until - since) / HOUR, users)
+        new = np.arange(first, first + users).repeat(events)
+        times = random.uniform(since, until, len(new))
+        return Log(np.append(self.users, new), np.append(self.times, times))
 
 
 def simulated(seed, visit=1.0, bursts=0, hours=HOURS, rates=None):
@@ -252,6 +261,18 @@ def calibration_rows():
         )
 
 
+def swarm_rows():
+    """A crowd of about 8,500 with a scraper, and then with new ids at 450 an hour each too."""
+    rates = np.random.default_rng(1).lognormal(0.65, 1.2, 11_000)
+    for name, visit in (("Poisson users", 1), ("Visits of 5 events", 5)):
+        calm = simulated(0, visit, hours=1, rates=rates).joined_by(1, 36_000)
+        limit = judged(calm, 0, HOUR).heavy_rate
+        for ids in (450, 3000):
+            logs = (calm.joined_by(ids, 450, HOUR - 60 * minutes) for minutes in SWARM_MINUTES)
+            moved = (f"{judged(log, 0, HOUR).heavy_rate / limit:.2f}" for log in logs)
+            yield name, f"{limit * HOUR:.0f}/h", f"{ids:,}", *moved
+
+
 def untouched_rows(most=60):
     """Who is flagged under the limit from one window, in up to `most` windows of each real log."""
     for name, hours in UNTOUCHED.items():
@@ -291,6 +312,8 @@ if __name__ == "__main__":
     print_table("At equal recall", header, false_alarm_rows())
     header = ["Crowd", "Users", "Someone flagged", "Scraper flagged", "Limit, with it over without"]
     print_table("The limit from one window", header, automatic_threshold_rows())
+    header = ["Crowd", "Limit", "New ids", *(f"{minutes} min" for minutes in SWARM_MINUTES)]
+    print_table("The limit with a swarm that began so long ago, over without", header, swarm_rows())
     if FOLDER.is_dir():
         header = ["Log", "Window", "Windows", "With someone flagged", "Distinct users flagged"]
         print_table("The limit from one window, on real logs", header, untouched_rows())

@@ -32,8 +32,8 @@ def limit_advice(
 
 
 def _effect(usage: Usage, seconds: float, limit: float) -> LimitEffect:
-    # A user who is exactly at the limit is not hit, however the product was rounded.
-    ((_, users_hit, traffic_shed),) = usage.effects([limit * seconds * (1 + 1e-9)])
+    # A user who is exactly at the limit is not hit, though the span lacks its last microsecond.
+    ((_, users_hit, traffic_shed),) = usage.effects([limit * seconds * (1 + 1e-5)])
     return LimitEffect(limit, users_hit, traffic_shed)
 
 
