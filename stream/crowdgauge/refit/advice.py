@@ -33,8 +33,8 @@ def limit_advice(
 
 def _effect(usage: Usage, seconds: float, limit: float) -> LimitEffect:
     # A user who is exactly at the limit is not hit, though the span lacks its last microsecond.
-    ((_, users_hit, traffic_shed),) = usage.effects([limit * seconds * (1 + 1e-5)])
-    return LimitEffect(limit, users_hit, traffic_shed)
+    exact, lenient = usage.effects([limit * seconds, limit * seconds * (1 + 1e-5)])
+    return LimitEffect(limit, lenient.users_hit, exact.traffic_shed)
 
 
 def _curve(usage: Usage) -> list[float]:

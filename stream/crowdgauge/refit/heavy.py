@@ -121,17 +121,20 @@ def _judged(
     seen: ActivitySummary, rates: TrueRates, limit: Limit | None, acted: Conduct, config: Counting
 ) -> tuple[Verdicts, Estimate | None]:
     """Judge what each user did in groups with their own limit by those, and the rest by `limit`."""
-    listed = seen.listed
-    rest, chances = listed.cost, np.zeros(len(listed))
-    far, over = np.zeros((2, len(listed)), np.bool_)
+    listed, (unlisted, users) = len(seen.listed), seen.unlisted()
+    # There is a row for each listed user, and then for each cost that the others have.
+    rest = np.concatenate([seen.listed.cost, unlisted])
+    steady, chances = np.ones(len(rest)), np.zeros(len(rest))
+    steady[:listed], (far, over) = acted.steady, np.zeros((2, len(rest)), np.bool_)
 
     def judge(rows: Ints | slice, costs: Floats, by: Limit) -> None:
-        is_far = costs > by.far(rates.noise, config.sample_rate)
-        steady = np.where(costs > FAR * by.allowed * config.sample_rate, 1, acted.steady[rows])
-        own = np.maximum(rates.chances(costs * steady, by.allowed), is_far)
+        is_far, allowed = costs > by.far(rates.noise, config.sample_rate), by.allowed
+        is_near = costs <= FAR * allowed * config.sample_rate
+        own = rates.chances(np.where(is_near, costs * steady[rows], costs), allowed)
+        own[is_far] = 1
         # The chance of being over at least one limit. It is exactly 1 if either is.
         chances[rows] = own + (1 - own) * chances[rows]
-        enough = by.allowed if acted.sustained is not None else max(by.allowed, by.least)
+        enough = allowed if acted.sustained is not None else max(allowed, by.least)
         far[rows] |= is_far
         over[rows] |= costs > enough * config.sample_rate
 
@@ -141,10 +144,9 @@ def _judged(
     estimate = None
     if limit:
         judge(slice(None), rest, limit)
-        costs, users = seen.unlisted()
-        others = np.maximum(rates.chances(costs, limit.allowed), costs > rates.far)
-        everyone = np.append(others, chances), np.append(users, np.ones(len(chances)))
-        estimate = rates.users_above(limit.allowed, *everyone)
+        users = np.concatenate([np.ones(listed), users])
+        estimate = rates.users_above(limit.allowed, chances, users)
+    chances, far, over = chances[:listed], far[:listed], over[:listed]
 
     # Near a limit, a burst's cost says little about the user's rate, so it puts nobody on the list.
     near = over & ~far & ~acted.stopped & (acted.sustained is None or acted.sustained)
