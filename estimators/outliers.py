@@ -7,9 +7,9 @@ import numpy as np
 
 from estimators import multiset
 from estimators.attendance import Attendance
-from estimators.compiled import loop
+from estimators.compiled import kernel, loop
 from estimators.fit import FEWEST_USERS
-from estimators.profile import Floats
+from estimators.profile import Floats, Ints
 from estimators.usage import Usage
 
 # Each trades catching a smaller outlier for naming an ordinary user.
@@ -23,6 +23,8 @@ MOST_MULTIPLE = 5.0  # of the costliest ordinary user
 FEWEST_EVENTS = 12.0  # in a window; fewer cannot show whether a user keeps going
 GAP = 1.5  # the least ratio between an outlier's cost and the costliest regular's
 BUMP = 1.3  # an octave of costs with over so many times the users foreseen holds a bump
+FEWEST_ARRIVALS, ARRIVALS_Z = 30, 5.0  # users in the same parts, beyond the usual, who are a swarm
+ALIKE = 1.7  # a swarm's users cost within this factor of their mean
 _NORMAL = NormalDist()
 
 
@@ -36,10 +38,59 @@ def outlier_cost(usage: Usage, attendance: Attendance, weight: float = 1.0) -> f
     costs, users = usage.costs[:paying], usage.users[:paying]
     if (size := float(users.sum())) < FEWEST_USERS:
         return None
-    ordinary = users.copy()
-    _flatten_bumps(costs, ordinary, multiset.at_rank(costs, users, size / 2))
+    ordinary = _without_arrivals(costs, users, size, attendance)
+    _flatten_bumps(costs, ordinary, multiset.at_rank(costs, ordinary, ordinary.sum() / 2))
     regular = _costliest_regular(costs, users, size, attendance)
     return max(FEWEST_EVENTS * weight, _end_of_tail(costs, ordinary), GAP * regular)
+
+
+def _without_arrivals(costs: Floats, users: Floats, size: float, attendance: Attendance) -> Floats:
+    """Return the users, less a swarm that came within the window.
+
+    Which users those are is not known, but the traffic that came with them tells what they cost.
+    """
+    arrivals, parts = _arrivals(attendance.patterns, attendance.users, attendance.parts)
+    theirs, events, seconds = (
+        parts >> np.arange(attendance.parts) & 1,
+        attendance.events,
+        attendance.seconds,
+    )
+    if not arrivals or not seconds @ (1 - theirs) or not events.any():
+        return users.copy()
+    extra = events @ theirs - events @ (1 - theirs) * (seconds @ theirs) / (seconds @ (1 - theirs))
+    arrived = size * arrivals / attendance.users.sum()
+    cost = (costs @ users) * extra / events.sum() / arrived
+    alike = (cost / ALIKE < costs) & (costs < cost * ALIKE)
+    share = arrived / max(users @ alike, 1)
+    return users * (1 - alike * min(share, 0.99)) if share < ALIKE else users.copy()
+
+
+@kernel
+def _arrivals(patterns: Ints, users: Ints, parts: int) -> tuple[float, int]:
+    """Count the users beyond the usual in each run of parts, and give the union of those runs.
+
+    What is usual for a run is the median of those of its length. Runs go round the window's ends,
+    as the parts of a sliding window do.
+    """
+    everywhere, by_pattern, counts = (1 << parts) - 1, np.zeros(1 << parts), np.empty(parts)
+    for i in range(len(patterns)):
+        by_pattern[patterns[i]] += users[i]
+    arrivals, union, runs = 0.0, 0, np.empty(parts, np.int64)
+    for length in range(1, parts):
+        for first in range(parts):
+            run = ((1 << length) - 1) << first
+            runs[first] = (run | run >> parts) & everywhere
+            counts[first] = by_pattern[runs[first]]
+        usual = 0.0
+        for count in counts:  # A median by counting compiles much faster than one by sorting.
+            higher = 0
+            for other in counts:
+                higher += other >= count
+            usual = max(usual, count * (2 * higher >= parts))
+        for first in range(parts):
+            if counts[first] - usual > FEWEST_ARRIVALS + ARRIVALS_Z * math.sqrt(usual):
+                arrivals, union = arrivals + counts[first] - usual, union | runs[first]
+    return arrivals, union
 
 
 def _end_of_tail(costs: Floats, users: Floats) -> float:
