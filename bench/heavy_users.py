@@ -37,7 +37,7 @@ CROWDS = {  # the mean events in a visit, and the spreads of log weights within 
     "Visits of 5, weights 1 and 0.5": (5, (1, 0.5)),
     "Weights, 2 within users": (1, (2, 0)),
 }
-SWARM_MINUTES = (5, 10, 30, 60)
+SWARM_MINUTES = (3, 5, 10, 30, 60)
 UNTOUCHED = {  # windows in hours
     "wikipedia-edits": 1,
     "web-access": 6,

@@ -23,14 +23,14 @@ SLOTS = 6
 BURST_Z = 3.5  # about one steady user in a hundred has a busiest stretch this far above their mean
 
 
-class Limit(NamedTuple):
-    """A limit of `rate` a second, over `period` seconds, in a window of `window` seconds.
+class Allowance(NamedTuple):
+    """What a limit of `rate` a second, set over `period` seconds, allows in a `window` of seconds.
 
     `seconds` of the window have been observed.
 
-    >>> Limit(500 / 3600, period=3600, window=3600, seconds=3600).far(Noise())
+    >>> Allowance(500 / 3600, period=3600, window=3600, seconds=3600).far(Noise())
     1000.0
-    >>> Limit(500 / 3600, period=3600, window=3600, seconds=60).far(Noise())
+    >>> Allowance(500 / 3600, period=3600, window=3600, seconds=60).far(Noise())
     500.0
     """
 

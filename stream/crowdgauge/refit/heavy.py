@@ -17,7 +17,7 @@ from crowdgauge.store.key_index import positions
 from crowdgauge.store.snapshot import key_array
 from crowdgauge.store.summary import ActivitySummary, names_of
 from estimators import Estimate, TrueRates, Usage
-from estimators.heavy import FAR, Conduct, Limit, conduct, discoveries
+from estimators.heavy import FAR, Allowance, Conduct, conduct, discoveries
 from estimators.outliers import outlier_cost
 from estimators.profile import Floats
 
@@ -97,7 +97,7 @@ def with_flags(
     return structs.replace(report, top=top, flagged=everyone, heavy_users=estimate)
 
 
-def _limit_of(seen: ActivitySummary, config: Counting, automatic: float | None) -> Limit | None:
+def _limit_of(seen: ActivitySummary, config: Counting, automatic: float | None) -> Allowance | None:
     if seen.limit:
         return _in_window(seen, seen.limit.per_second, seen.limit.period)
     if not automatic and (cost := outlier_cost(seen.usage, seen.attendance, _typical_weight(seen))):
@@ -112,13 +112,17 @@ def _typical_weight(seen: ActivitySummary) -> float:
     return (seen.usage.limit_hitting(2) or 0) / (Usage.of(seen.profile).limit_hitting(2) or 1)
 
 
-def _in_window(seen: ActivitySummary, rate: float, period: float) -> Limit:
+def _in_window(seen: ActivitySummary, rate: float, period: float) -> Allowance:
     seconds = float(seen.attendance.seconds.sum())
-    return Limit(rate, period, seen.window or seconds, seconds)
+    return Allowance(rate, period, seen.window or seconds, seconds)
 
 
 def _judged(
-    seen: ActivitySummary, rates: TrueRates, limit: Limit | None, acted: Conduct, config: Counting
+    seen: ActivitySummary,
+    rates: TrueRates,
+    limit: Allowance | None,
+    acted: Conduct,
+    config: Counting,
 ) -> tuple[Verdicts, Estimate | None]:
     """Judge what each user did in groups with their own limit by those, and the rest by `limit`."""
     listed, (unlisted, users) = len(seen.listed), seen.unlisted()
@@ -127,7 +131,7 @@ def _judged(
     steady, chances = np.ones(len(rest)), np.zeros(len(rest))
     steady[:listed], (far, over) = acted.steady, np.zeros((2, len(rest)), np.bool_)
 
-    def judge(rows: Ints | slice, costs: Floats, by: Limit) -> None:
+    def judge(rows: Ints | slice, costs: Floats, by: Allowance) -> None:
         is_far, allowed = costs > by.far(rates.noise, config.sample_rate), by.allowed
         is_near = costs <= FAR * allowed * config.sample_rate
         own = rates.chances(np.where(is_near, costs * steady[rows], costs), allowed)

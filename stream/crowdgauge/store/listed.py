@@ -3,11 +3,12 @@
 import numpy as np
 from msgspec.structs import replace
 
-from crowdgauge.decode.distinct import distinct
 from crowdgauge.store.key_index import positions
 from crowdgauge.store.ring import PARTS
 from crowdgauge.store.snapshot import BINS_PER_OCTAVE, WHOLE, Costs, TopUsers, WindowSnapshot
 from estimators.noise import Weights, weight_spread
+
+SPREAD_USERS = 256  # more are steadier, and have too few events to show a rare large weight
 
 
 def listed_users(window: WindowSnapshot, parts: list[int]) -> TopUsers:
@@ -29,11 +30,13 @@ def listed_users(window: WindowSnapshot, parts: list[int]) -> TopUsers:
 
 
 def spread_of_weights(window: WindowSnapshot) -> float:
-    """Return the `weight_spread` of the whole stream's watched users. It stands for all groups."""
+    """Return the `weight_spread` of the whole stream's costliest users. It stands for all groups."""
     if not window.weighted:
         return 0.0
-    panes = window.user_panes[window.user_panes.group == WHOLE]
-    return weight_spread(distinct(panes.key).inverse.astype(np.int64), panes.count, panes.cost)
+    whole, panes = window.watched[window.watched.group == WHOLE], window.user_panes
+    rows = positions(panes.pairs, whole.pairs[np.argsort(-whole.cost)[:SPREAD_USERS]])
+    known = rows >= 0
+    return weight_spread(rows[known].astype(np.int64), panes.count[known], panes.cost[known])
 
 
 def weights_of(bins: Costs, listed: TopUsers, spread: float) -> Weights:

@@ -93,7 +93,7 @@ def test_no_channel_has_a_limit_far_beyond_its_busiest_user(channels):
         assert allowed <= max(12, 5 * report.top[0].events) + 1e-6
 
 
-@pytest.mark.parametrize("minutes", [10, 30, 60])
+@pytest.mark.parametrize("minutes", [5, 10, 30, 60])
 def test_a_swarm_hardly_moves_the_limit_from_one_window(minutes):
     rates = np.random.default_rng(5).lognormal(0.65, 1.2, 11_000)
     calm = simulated(seed=5, hours=1, rates=rates).joined_by(1, 36_000)
