@@ -85,11 +85,11 @@ def _arrivals(patterns: Ints, users: Ints, parts: int) -> tuple[float, int]:
         for count in counts:  # A median by counting compiles much faster than one by sorting.
             higher = 0
             for other in counts:
-                higher += other >= count
+                higher += int(other >= count)
             usual = max(usual, count * (2 * higher >= parts))
         for first in range(parts):
             if counts[first] - usual > FEWEST_ARRIVALS + ARRIVALS_Z * math.sqrt(usual):
-                arrivals, union = arrivals + counts[first] - usual, union | runs[first]
+                arrivals, union = arrivals + counts[first] - usual, union | int(runs[first])
     return arrivals, union
 
 

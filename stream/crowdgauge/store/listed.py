@@ -30,7 +30,7 @@ def listed_users(window: WindowSnapshot, parts: list[int]) -> TopUsers:
 
 
 def spread_of_weights(window: WindowSnapshot) -> float:
-    """Return the `weight_spread` of the whole stream's costliest users. It stands for all groups."""
+    """Return the `weight_spread` of the whole stream's costliest users. It serves all groups."""
     if not window.weighted:
         return 0.0
     whole, panes = window.watched[window.watched.group == WHOLE], window.user_panes
