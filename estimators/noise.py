@@ -15,6 +15,11 @@ C = TypeVar("C", float, Floats)
 
 FEWEST_SLOTS = 3  # fewer cannot tell steady use from a burst
 STEADY_DISPERSION = 1.5  # up to this, counts are taken to be Poisson, which saves a fit
+# Of the users. Where they are alike, fewer visit once than their counts imply. More lets a swarm
+# pass for visits.
+ONCE_SLACK = 0.02
+SATURATED = 0.9  # where users fill this share of the parts, their absences say too little
+FEWEST_ROWS = 5  # users, whose median is not swayed by an attacker or two
 MOST_GROWTH = 0.75  # at 1, no cost would be better known than the middle one, however large
 _VISITS = np.geomspace(1, 100, 4096)  # in events; presence cannot tell longer ones apart
 
@@ -47,13 +52,23 @@ class Noise(NamedTuple):
 
     @classmethod
     def of(
-        cls, profile: Profile, attendance: Attendance, weights: Weights | None = None
+        cls,
+        profile: Profile,
+        attendance: Attendance,
+        weights: Weights | None = None,
+        by_part: Ints | None = None,
     ) -> "Noise":
         """Measure the noise of a window's middle users and of its costliest tenth.
 
         `profile` has the events of the users in `attendance`. Someone must have cost something.
+        `by_part` has some users' events in each part, which show visits where all are too busy to
+        be absent from any.
         """
-        busy = cls(dispersion(profile, attendance), weights.spread if weights else 0.0)
+        found, present = dispersion(profile, attendance), attendance.present()
+        filled = int(present.sum()) / max(int(np.count_nonzero(present)) * profile.users, 1)
+        if by_part is not None and found <= STEADY_DISPERSION and filled > SATURATED:
+            found = _dispersion_over_parts(by_part[:, present > 0])
+        busy = cls(found, weights.spread if weights else 0.0)
         if weights:
             (middle, lighter), (top, weight) = _mean_weights(weights)
         elif busy.excess == 1:
@@ -132,11 +147,24 @@ def dispersion(profile: Profile, attendance: Attendance) -> float:
     """
     once = attendance.visited_once()
     most_once = once + 2 * math.sqrt(once * max(1 - once / max(profile.users, 1), 0) + 1)
+    most_once += ONCE_SLACK * profile.users
     counts, prevalences, singles = profile.counts, profile.prevalences, _singles(profile)
     found = _dispersion(counts, prevalences, attendance.present(), most_once, _VISITS)
     if found == 1:
         return found
     return min(found, 2 * (profile.events - singles) / max(profile.users - singles, 1) - 1)
+
+
+def _dispersion_over_parts(by_part: Ints) -> float:
+    """Return the median user's chi-squared against the usual shares, over that of Poisson users."""
+    rows, freedom = by_part[by_part.all(axis=1)], by_part.shape[1] - 1
+    if len(rows) < FEWEST_ROWS or freedom < FEWEST_SLOTS:
+        return 1.0
+    events = rows.sum(axis=1, keepdims=True)
+    shares = np.median(rows / events, axis=0)
+    expected = events * shares / shares.sum()
+    squares = np.median(((rows - expected) ** 2 / expected).sum(axis=1))
+    return max(float(squares) / (freedom * (1 - 2 / (9 * freedom)) ** 3), 1.0)
 
 
 def _singles(profile: Profile) -> int:

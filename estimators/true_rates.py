@@ -83,7 +83,11 @@ class TrueRates:
 
     def chances(self, costs: ArrayLike, limit: float) -> Floats:
         """For a user with each cost, return the chance that their true rate exceeds `limit`."""
-        fit, counts, rate = self.fit, self.noise.counts(np.asarray(costs, np.float64)), self._fitted(limit)
+        fit, counts, rate = (
+            self.fit,
+            self.noise.counts(np.asarray(costs, np.float64)),
+            self._fitted(limit),
+        )
         if self.close_up and self.close_up.limit == limit:
             fit, rate = self.close_up.fit, CLOSE_UP_AT
             counts = np.maximum(np.sqrt(counts) - self.close_up.shift, 0) ** 2

@@ -99,7 +99,7 @@ def _true_rates(seen: ActivitySummary, rates: Fit, warm: Fit | None) -> TrueRate
     if seen.window is None or not seen.usage.costs[:1].any():
         return None
     profile = seen.sample.profile if seen.sample else seen.profile
-    noise = Noise.of(profile, seen.attendance, seen.weights)
+    noise = Noise.of(profile, seen.attendance, seen.weights, seen.listed.by_part)
     if seen.weights is None and noise.excess == 1:
         return TrueRates(seen.usage, noise, rates)
     return TrueRates.of(seen.usage, noise, rates.method, warm, rates.sample_rate)

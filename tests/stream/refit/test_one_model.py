@@ -55,6 +55,16 @@ def test_500_ids_just_under_the_limit_are_not_heavy(crowd):
     assert report.rate_quantiles["99"] * HOUR == pytest.approx(450, rel=0.03)
 
 
+@pytest.mark.parametrize(("rate", "limit"), [(50, 80), (300, 380)])
+def test_alike_users_whose_visits_take_them_over_the_limit_are_not_heavy(rate, limit):
+    log = simulated(seed=0, visit=5, hours=1, rates=np.r_[np.full(1000, rate), 3 * rate])
+    report = judged(log, 0, HOUR, heavy=(Limit(f"{limit}/h"),))
+    over, heavy = (log.counts(0, HOUR) > limit).sum(), report.heavy_users
+    assert heavy.low <= 1 <= heavy.high
+    assert heavy.value < over / 4
+    assert set(named(report)) <= {1000}
+
+
 @pytest.mark.parametrize("heavy", [[], ["50/d"]])
 def test_on_a_web_log_the_count_is_the_sum_of_the_chances(real_logs, heavy):
     (report,) = crowdgauge.analyze(
