@@ -90,6 +90,11 @@ def test_top_limits_a_table_and_never_detection(top):
     assert (len(report.top), flagged(report)) == (top, ["scraper"])
 
 
+def test_a_group_flags_beyond_top_under_the_limit_from_its_own_window():
+    rows = crowd(2000, 9000) + [e for n in range(60) for e in sends(f"b{n}", 300, n, n + 1)]
+    assert len(reports(rows, group_by="g", top=0)["free"].flagged) == 60
+
+
 def test_any_number_of_users_can_be_flagged():
     rows = [event for n in range(5000) for event in sends(f"b{n}", 16 + n % 3, 30, 31)]
     report = reports(crowd(5000) + rows, heavy="5/h", top=1)[None]
