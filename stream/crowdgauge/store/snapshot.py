@@ -245,9 +245,10 @@ class UserSteps(Table, frozen=True):
         for column in ("previous", "symbol"):
             rows = np.flatnonzero((steps.previous == OTHER) == (column == "symbol"))
             users = distinct(steps.user[rows])
-            if users.counts.max(initial=0) > MOST_STEPS:
-                ties = _triples(steps.user, steps.previous, steps.symbol)[rows]
-                order = np.lexsort((ties, -steps.by_age.sum(axis=1)[rows], users.inverse))
+            if len(rows := rows[users.counts[users.inverse] > MOST_STEPS]):
+                many, users = steps[rows], distinct(steps.user[rows])
+                ties = _triples(many.user, many.previous, many.symbol)
+                order = np.lexsort((ties, -many.by_age.sum(axis=1), users.inverse))
                 starts = np.cumsum(users.counts) - users.counts
                 rank = np.arange(len(rows)) - starts[users.inverse[order]]
                 keys = getattr(steps, column).copy()

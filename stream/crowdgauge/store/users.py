@@ -14,20 +14,15 @@ from crowdgauge.store.columns import Flags, Rows32, grown, paired
 from crowdgauge.store.counts import SlidingCounts
 from crowdgauge.store.floors import WatchFloors
 from crowdgauge.store.histogram import Histogram
-from crowdgauge.store.key_index import KeyIndex, positions
+from crowdgauge.store.key_index import KeyIndex
 from crowdgauge.store.panes import entries
 from crowdgauge.store.presence import Presence
 from crowdgauge.store.ranking import TRACE
 from crowdgauge.store.ring import NEVER, PARTS, Ring
 from crowdgauge.store.snapshot import (
     OTHER,
-    Bins,
-    Costs,
     GroupRows,
     Groups,
-    TopUsers,
-    UserSample,
-    WindowSnapshot,
 )
 from crowdgauge.store.trails import Trails
 from estimators.profile import Floats
@@ -66,13 +61,13 @@ class UserTable(SlidingCounts):
     ) -> None:
         self.floors, self._with_steps = floors, with_steps
         super().__init__(ring, group_index, listed, weighted)
-        self._listed, self._sheddings = listed, Sheddings()
+        self.listed, self._sheddings = listed, Sheddings()
 
     @property
     def nbytes(self) -> int:
         by_row = self.trails.rows.nbytes + self._rough.nbytes
-        presences = sum(each.nbytes for each in self._presences)
-        return super().nbytes + self._profile.nbytes + presences + by_row
+        presences = sum(each.nbytes for each in self.presences)
+        return super().nbytes + self.profile.nbytes + presences + by_row
 
     @property
     def costs(self) -> Scores:
@@ -86,7 +81,7 @@ class UserTable(SlidingCounts):
         """Return the users in each row of the groups, scaled up from its sample if it was shed."""
         count = self.group_index.rows_used
         if not len(self._sheddings):
-            groups, _, users = self._profile.bins()
+            groups, _, users = self.profile.bins()
             return np.bincount(groups, users, count).astype(np.int64)
         rows, levels = np.flatnonzero(self.counts), self._levels()
         return _scaled_up(self.keys(rows), self.groups[rows], levels)
@@ -108,11 +103,16 @@ class UserTable(SlidingCounts):
     def near_a_limit(self) -> Ints:
         return np.flatnonzero(self.costs > self.floors.by_group()[self.groups])
 
+    def spans(self) -> Iterator[slice]:
+        """Yield the rows in use, a few at a time."""
+        for start in range(0, self.index.rows_used, _SCANNED_AT_ONCE):
+            yield slice(start, min(start + _SCANNED_AT_ONCE, self.index.rows_used))
+
     def rows_in_groups(self, keys: Keys) -> tuple[Ints, Rows32]:
         """Return these distinct users' rows in all real groups, and whose each is."""
         index, rows, whose = KeyIndex(), [], []
         index.add(keys)
-        for span in self._spans():
+        for span in self.spans():
             found = index.find(self.keys(span))
             theirs = np.flatnonzero((found >= 0) & (self.groups[span] > int(OTHER)))
             rows.append(span.start + theirs)
@@ -162,44 +162,6 @@ class UserTable(SlidingCounts):
             underweight=underweight if self.weighted else None,
         )
 
-    def describe(
-        self, window: WindowSnapshot, labels: Rows32, sample: Ints, costs: Scores
-    ) -> WindowSnapshot:
-        """Add the users to a snapshot. `labels` gives each group's row in its `groups`, or -1.
-
-        A sample of about so many users is taken for each label, and of those that were shed.
-        """
-        keys, shed = window.groups.group, self.with_sheddings(window.groups, labels)
-        profile, attendance, *slots = (
-            Bins(keys[labels[groups]], values, users)[labels[groups] >= 0].summed()
-            for histogram in (self._profile, *(each.histogram for each in self._presences))
-            for groups, values, users in [histogram.bins()]
-        )
-        held = np.bincount(positions(profile.group, keys), profile.users, len(keys)).astype(int)
-        sample = np.where(shed.sampled & (sample == 0), held, sample)
-        level = np.maximum(shed.level, sampling.level_for(held, sample))
-        rows = self.busiest(labels, np.minimum(held, self._listed), self.scores(costs))
-        top = TopUsers(keys[labels[self.groups[rows]]], self.keys(rows))
-        by_part, weight_by_part = self.sums(self.targets(rows), len(rows))
-        top = replace(
-            top,
-            count=self.counts[rows].astype(np.int64),
-            name=self.names.of(rows),
-            by_part=by_part,
-            weight=costs[rows] if self.weighted else None,
-            weight_by_part=weight_by_part,
-        )
-        return replace(
-            window,
-            groups=replace(shed, level=level, unlisted=_most_unlisted(profile, top, keys)),
-            profile=profile,
-            attendance=attendance,
-            slots=slots[0] if slots else Bins(),
-            costs=self._binned(shed, labels, costs),
-            users=self._sample(keys, np.where(sample[labels] > 0, labels, -1), level, costs),
-            top=top,
-        )
-
     def state(self, oldest: int) -> State:
         trails = self.trails.rows[: self.index.rows_used].copy()
         return super().state(oldest) | {"sheddings": asdict(self._sheddings), "trails": trails}
@@ -237,41 +199,6 @@ class UserTable(SlidingCounts):
             np.add.at(underweight, at, shed.costliest_dropped)
         return level[:-1], undercount[:-1], underweight[:-1]
 
-    def _spans(self) -> Iterator[slice]:
-        for start in range(0, self.index.rows_used, _SCANNED_AT_ONCE):
-            yield slice(start, min(start + _SCANNED_AT_ONCE, self.index.rows_used))
-
-    def _sample(self, keys: Keys, labels: Rows32, levels: Ints, costs: Scores) -> UserSample:
-        pieces = [UserSample()]
-        for span in self._spans() if labels.max() >= 0 else ():
-            label, users, counts = labels[self.groups[span]], self.keys(span), self.counts[span]
-            marks, weights = self._presences[0].marks[span], costs[span] if self.weighted else None
-            at = np.flatnonzero(
-                (label >= 0) & (counts > 0) & sampling.in_sample(users, levels[label])
-            )
-            rows = UserSample(users, users, counts, marks, weights)[at]
-            pieces.append(replace(rows, group=keys[label[at]]))
-        return UserSample.joined(pieces)
-
-    def _binned(self, groups: Groups, labels: Rows32, weights: Scores) -> Costs:
-        """In a group that was shed, small weights come from its sample and large ones from all."""
-        if groups.underweight is None:
-            return Costs()
-        pieces = [Costs()]
-        for span in self._spans():
-            label = labels[self.groups[span]]
-            at = np.flatnonzero((label >= 0) & (self.counts[span] > 0))
-            label, rows, users = label[at], span.start + at, np.ones(len(at), np.int64)
-            if groups.sampled.any():
-                levels = groups.level[label]
-                small = weights[rows] <= sampling.TRUSTED_ABOVE * groups.underweight[label]
-                users[small] = (sampling.in_sample(self.keys(rows), levels) << levels)[small]
-            pieces.append(
-                Costs.counting(groups.group[label], weights[rows], self.counts[rows], users)
-            )
-        costs = Costs.joined(pieces).summed()
-        return costs[costs.users > 0]
-
     def _scores(self, rows: Rows) -> Scores:
         return (
             np.maximum(self._rough[rows], TRACE, dtype=float)
@@ -292,14 +219,14 @@ class UserTable(SlidingCounts):
 
     def _empty(self) -> None:
         super()._empty()
-        self._profile, self._presences = Histogram(), [Presence(self.ring, PARTS, by_number=False)]
+        self.profile, self.presences = Histogram(), [Presence(self.ring, PARTS, by_number=False)]
         if self.ring.slots:
-            self._presences.append(Presence(self.ring, self.ring.slots, by_number=True))
+            self.presences.append(Presence(self.ring, self.ring.slots, by_number=True))
         self.trails, self._rough = Trails(self.ring, self._with_steps), np.zeros(1, np.float32)
 
     def _make_room(self) -> None:
         super()._make_room()
-        for presence in self._presences:
+        for presence in self.presences:
             presence.marks = grown(presence.marks, self.index.rows_used)
         self.trails.rows = grown(self.trails.rows, self.index.rows_used)
         self._rough = grown(self._rough, self.index.rows_used * self.weighted)
@@ -310,7 +237,7 @@ class UserTable(SlidingCounts):
             np.add.at(self._rough, rows, weights.astype(np.float32))
         entered = np.flatnonzero(new)
         rows, places = rows[entered], places[entered]
-        for presence in self._presences:
+        for presence in self.presences:
             presence.enter(rows, self.groups[rows], places)
         return new
 
@@ -318,7 +245,7 @@ class UserTable(SlidingCounts):
         left = super()._take_out(rows, places, counts, weights)
         if weights is not None:
             np.subtract.at(self._rough, rows, weights.astype(np.float32))
-        for presence in self._presences:
+        for presence in self.presences:
             presence.leave(rows, self.groups[rows], places, self.panes)
         return left
 
@@ -330,7 +257,7 @@ class UserTable(SlidingCounts):
 
     def _shift(self, rows: Rows32, by: Ints) -> Ints:
         after = super()._shift(rows, by)
-        self._profile.move(self.groups[rows], after - by, after)
+        self.profile.move(self.groups[rows], after - by, after)
         return after
 
 
@@ -338,11 +265,3 @@ def _scaled_up(keys: Keys, groups: Rows32, levels: Ints) -> Ints:
     """Return the users of each group, from those of its rows that are in its sample."""
     sampled = groups[sampling.in_sample(keys, levels[groups])]
     return np.bincount(sampled, minlength=len(levels)) << levels
-
-
-def _most_unlisted(profile: Bins, top: TopUsers, groups: Keys) -> Ints:
-    """Return, for each group, the most events of a user who is not among its `top`."""
-    listed = Bins(top.group, top.count, np.full(len(top), -1))
-    rest, most = Bins.joined([profile, listed]).summed(), np.zeros(len(groups), np.int64)
-    np.maximum.at(most, positions(rest.group, groups), rest.value * (rest.users > 0))
-    return most

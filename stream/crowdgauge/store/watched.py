@@ -8,15 +8,20 @@ from crowdgauge.decode.text import Ints, Keys
 from crowdgauge.store.detail import WATCHED, Detail
 from crowdgauge.store.groups import NO_GROUP_NAME, GroupTable
 from crowdgauge.store.key_index import positions
+from crowdgauge.store.ranking import TRACE
 from crowdgauge.store.snapshot import UserPanes, WatchedUsers, WindowSnapshot, key_array
 from crowdgauge.store.users import Scores, UserTable
 
+# What a watched user takes in a snapshot and while it is made, and each pane in which they acted.
+_ROW_BYTES, _PANE_BYTES = 200, 100
 
-def watched_rows(users: UserTable, scores: Scores, detail: Detail) -> Ints:
+
+def watched_rows(users: UserTable, scores: Scores, detail: Detail, room: int) -> Ints:
     """Return the rows that are watched for their cost. Some may be given twice.
 
     A user who is spread evenly over the partitions is under the floor in each. So a partition adds
     those above its share of the floor, but only the costliest, as in a keyed topic they are many.
+    If the users near a limit would take more than `room` bytes, those furthest over it are chosen.
     """
     whole = np.where(np.arange(users.group_index.rows_used), np.int32(-1), np.int32(0))
     chosen = [users.busiest(whole, np.array([min(detail.watched, len(scores))]), scores)]
@@ -25,7 +30,12 @@ def watched_rows(users: UserTable, scores: Scores, detail: Detail) -> Ints:
         floors = floors[users.groups[maybe]]
         near = scores[maybe] > floors
         spread = maybe[~near & (scores[maybe] > floors / detail.partitions)]
-        chosen += [maybe[near], users.highest(scores, spread, WATCHED)]
+        rows, over = maybe[near], scores[maybe[near]] / floors[near].clip(TRACE)
+        sizes = _ROW_BYTES + _PANE_BYTES * users.counts[rows].clip(max=users.ring.panes).astype(int)
+        if sizes.sum() > room:
+            furthest = np.argsort(-over, kind="stable")
+            rows = rows[furthest[np.cumsum(sizes[furthest]) <= room]]
+        chosen += [rows, users.highest(scores, spread, WATCHED)]
     return np.concatenate(chosen)
 
 

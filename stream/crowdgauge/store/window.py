@@ -25,6 +25,7 @@ from crowdgauge.store.steps import StepTable
 from crowdgauge.store.symbols import SymbolTable
 from crowdgauge.store.trails import Steps
 from crowdgauge.store.transitions import TransitionTable
+from crowdgauge.store.user_snapshot import with_users
 from crowdgauge.store.users import UserTable
 from crowdgauge.store.watched import watched_rows, with_watched
 
@@ -171,12 +172,14 @@ class WindowStore:
         if self.users:
             pooled = self._room // _COMPARED_BYTES * (detail.groups is not None)
             costs, chosen = self.users.exact_costs(), np.zeros(0, np.int64)
-            window = self.users.describe(window, labels, detail.sample_sizes(groups, pooled), costs)
+            window = with_users(
+                self.users, window, labels, detail.sample_sizes(groups, pooled), costs
+            )
             if detail.watched:
                 floors = self._floors
                 floors.watched = max(floors.watched, detail.watched)
                 floors.rate, floors.seconds = detail.watched_above, self._seconds()
-                chosen = watched_rows(self.users, self.users.scores(costs), detail)
+                chosen = watched_rows(self.users, self.users.scores(costs), detail, self._room)
                 if self._steps and self.users.weighted:
                     chosen = np.append(chosen, self._steps.busiest_users(detail.watched))
             window = self._with_watched(window, chosen, detail.users)

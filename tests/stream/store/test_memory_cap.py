@@ -224,3 +224,12 @@ def test_at_the_limit_of_rows_the_crowded_table_is_shed_and_not_the_largest(monk
     window.add(batch_of([59 * SECOND] * 6000, user="u" * 6000, symbol=range(6000)))
     assert window.users.nbytes > 2 * window.symbols.nbytes
     assert (window.symbols.index.size < 5000, window.users.index.size) == (True, 3001)
+
+
+def test_if_those_near_a_limit_do_not_all_fit_a_snapshot_has_those_furthest_over_it():
+    window = Window(RING, counting(heavy="1/m"), ["user"], BUDGET)
+    users = [*range(15_000), *range(0, 15_000, 3)]
+    window.add(batch_of([0] * len(users), user=users))
+    snapshot = window.snapshot(Detail(watched=1))
+    assert {*map(str, range(0, 15_000, 3))} < {*snapshot.watched.name.strings()}
+    assert (len(snapshot.watched) < 15_000, snapshot.groups.sampled[0]) == (True, False)
