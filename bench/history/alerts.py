@@ -4,9 +4,11 @@ The window is 1h and is judged every five minutes. Each fault is tried on a copy
 that has seen eight days or more, at twelve times of day, on a weekday and on a quiet Saturday.
 """
 
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
+from scipy import stats
 
 from bench.activity.logs import FOLDER
 from bench.activity.table import print_table
@@ -14,6 +16,7 @@ from bench.history import logs
 from bench.history.protocol import DAY, HELD_OUT, HOUR, TUNED_ON, WEEK
 from bench.history.traffic import MONDAY, TENANT, Weeks
 from estimators.history import History
+from estimators.history.audience import OUTAGE_Z
 
 ZONE = "America/New_York"  # whose clocks change on the first Sunday
 EVERY = 300
@@ -22,6 +25,7 @@ FAULT_DAYS = (8, 12)
 FAULT_HOURS = 3
 FAULTS = {
     "85% outage": (Weeks.with_outage, ("audience_drop", None)),
+    "Fall to half": (partial(Weeks.with_outage, share=0.5), ("audience_drop", None)),
     "Silent tenant": (Weeks.with_silence, ("audience_drop", TENANT)),
     "Mix change": (Weeks.with_exports, ("mix_change", None)),
 }
@@ -64,7 +68,7 @@ def simulated(visits):
 
 
 def by_size(trials):
-    for least, most in pairwise((0, 50, 100, 400, np.inf)):
+    for least, most in pairwise((0, 25, 50, 100, 400, np.inf)):
         delays = trials[(trials[:, 0] >= least) & (trials[:, 0] < most), 1:].T
         caught = (each[np.isfinite(each)] for each in delays)
         cells = (
@@ -72,6 +76,17 @@ def by_size(trials):
             for each in caught
         )
         yield [f"{least} to {most}", str(delays.shape[1]), *cells]
+
+
+def best_chance(users):
+    """Return the chance that any test sees an 85% outage in half an hour with so many usual users.
+
+    Counts are Poisson, the usual is known exactly, and false alarms are as rare as ours. The best
+    test alarms under a threshold, and at it by lot (Neyman and Pearson).
+    """
+    false, usual, outage = stats.norm.sf(OUTAGE_Z.min()), *map(stats.poisson, (users, 0.15 * users))
+    edge = usual.ppf(false)
+    return outage.cdf(edge - 1) + outage.pmf(edge) * (false - usual.cdf(edge - 1)) / usual.pmf(edge)
 
 
 def usual_figures(history):
@@ -97,11 +112,13 @@ def real(log, window):
 
 
 if __name__ == "__main__":
-    clean, trials = zip(*map(simulated, (500, 2000, 10000)), strict=True)
+    clean, trials = zip(*map(simulated, (150, 500, 2000, 10000)), strict=True)
     header = ["Peak visits an hour", "False alerts", "Error of usual users", "Held"]
     print_table("Clean simulated weeks", header, clean)
     title = "Faults: how many were caught, then the median and the most minutes that it took"
     print_table(title, ["Users an hour", "Trials", *FAULTS], by_size(np.concatenate(trials)))
+    rows = ([str(users), f"{best_chance(users):.0%}"] for users in (5, 10, 15, 20, 25, 30))
+    print_table("The best that counts allow", ["Users in half an hour", "85% outage seen"], rows)
     if FOLDER.is_dir():
         names = TUNED_ON[:3] + HELD_OUT[:1]
         header = ["Log", "Window", "Error of usual users", "Held", "Incidents a week"]

@@ -12,7 +12,12 @@ from estimators.profile import Floats
 
 # The latest parts of a window show a change first.
 JUDGED_SHARES = np.array([1 / 4, 1 / 3, 1 / 2, 1])
-FAR_Z = 4.5
+SURGE_Z = 4.5
+# The noise of a large count changes slowly, so it has fewer chances to raise a false alarm.
+DROP_Z = {100: 4.4, 400: 3.5}  # by the usual users
+# A small stream can show an outage in half a window only with less evidence. This much spends
+# most of its false alarms there; less would add more of them than it saves minutes.
+OUTAGE, OUTAGE_Z = 0.4, np.array([np.inf, np.inf, 3.9, np.inf])
 DROP, SURGE = 0.6, 2.0  # a count must also be beyond this ratio to the usual
 DROP_OVER, SURGE_OVER = 0.75, 1.5
 RECOVERY_Z = 2.5
@@ -33,8 +38,9 @@ class StreamUsers:
 
     def far(self, end: float, users: Floats) -> list[Incident]:
         usual = self.baseline.usual(end)
-        found = []
-        for kind, far in far_from_usual(usual, users, FAR_Z).items():
+        kinds, found = far_from_usual(usual, users, SURGE_Z), []
+        kinds["audience_drop"] = _dropped(usual, users)
+        for kind, far in kinds.items():
             if far.any():
                 column = far.argmax()
                 span = float(self._window * JUDGED_SHARES[column])
@@ -44,6 +50,15 @@ class StreamUsers:
 
     def is_over(self, incident: Incident, end: float, users: Floats) -> bool:
         return is_usual_again(incident, self.baseline.usual(end), users)
+
+
+def _dropped(usual: Usual, users: Floats) -> NDArray[np.bool_]:
+    low = users < DROP * usual.least
+    if not low.any():
+        return low
+    needed = np.interp(usual.least, list(DROP_Z), list(DROP_Z.values()))
+    needed = np.where(users <= OUTAGE * usual.least, np.minimum(needed, OUTAGE_Z), needed)
+    return low & (usual.shortfall(users) >= needed)
 
 
 def far_from_usual(usual: Usual, counts: Floats, least_z: float) -> dict[Kind, NDArray[np.bool_]]:

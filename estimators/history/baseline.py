@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from estimators.compiled import kernel
 from estimators.estimate import Estimate
 from estimators.history import week
 from estimators.history.noise import POISSON, Z_90, Noise, count_of, root_of
@@ -17,6 +18,7 @@ DAYS = 36  # five weeks and today
 SCORED_DAYS = 14  # whose misses tell the noise
 SECOND_OPINION_Z = 3.0  # a second opinion is heard where it lies so far from the first
 _LARGEST = 6e4  # of the roots, which are held as 16-bit floats
+_VALUE, _REACH, _LEAST, _MOST, _NOISE = range(5)
 
 
 @dataclass(frozen=True)
@@ -55,19 +57,28 @@ class Usual:
         z = (root_of(counts) - root_of(nearest)) / self.noise
         return z, (counts + 0.01) / (nearest + 0.01)
 
+    def shortfall(self, counts: Array) -> Array:
+        """Return the z-score of a count this low or lower, or 0 if it is not under the usual.
+
+        It is the root of a negative binomial's deviance. Unlike `departure`, that holds far out in
+        the tail, both for a few users and where the noise grows with the traffic.
+        """
+        mean = np.maximum(self.least, 0.01)
+        count, shape = np.minimum(counts + 0.5, mean), mean / ((self.noise / POISSON) ** 2 - 0.999)
+        half = count * np.log(count / mean) - (count + shape) * np.log1p(
+            (count - mean) / (mean + shape)
+        )
+        return np.asarray(np.sqrt(2 * np.maximum(half, 0)))
+
 
 @dataclass(frozen=True)
 class _Plan:
-    """What is usual in each slot of one day. `least` and `most` are NaN where it cannot judge."""
+    """What is usual on one day. `slots` holds the first five fields of `Usual`, for each slot."""
 
     day: int
     level: Array
     fall: Array
-    usual: Array
-    reach: Array
-    least: Array
-    most: Array
-    noise: Array
+    slots: Array
 
 
 class Baseline:
@@ -113,14 +124,10 @@ class Baseline:
         """Return what is usual at an instant, scaled to a `total` of all columns if given."""
         day, position = divmod(self._position(end), self._slots)
         plan = self._plan_for(int(day))
-        around, beyond = slice(math.floor(position), math.ceil(position) + 1), position % 1
-        usual, least, most = plan.usual[around], plan.least[around], plan.most[around]
-        if total is not None:
-            scale = _scale_to(total, usual)
-            usual, least, most = scale * usual, scale * least, scale * most
-        mix = np.array([1 - beyond, beyond][: len(usual)])
-        value, reach, noise = mix @ usual, mix @ plan.reach[around], plan.noise[around].max(axis=0)
-        return Usual(value, reach, least.min(axis=0), most.max(axis=0), noise, plan.fall)
+        value, reach, least, most, noise = _at(
+            plan.slots, position, np.nan if total is None else total
+        )
+        return Usual(value, reach, least, most, noise, plan.fall)
 
     def select(self, columns: NDArray[np.intp], were_zero: bool) -> None:
         """Keep these columns, in this order. -1 is a new one, whose past is unknown or zero."""
@@ -132,7 +139,7 @@ class Baseline:
         # Columns without a past leave the others' plan as it is, and that is slow to make.
         plan, self._plan = self._plan, None
         if plan and not were_zero:
-            arrays = (_selected(getattr(plan, field.name), columns) for field in fields(plan)[2:])
+            arrays = (_selected(each, columns) for each in (plan.fall, plan.slots))
             self._plan = _Plan(plan.day, _selected(plan.level, columns, 1), *arrays)
 
     def _position(self, end: float) -> float:
@@ -150,10 +157,10 @@ class Baseline:
             return self._roots, self._expected, self._levels
         expected, levels = self._expected.copy(), self._levels.copy()
         plan = self._plan_for(self._day)
-        counts, usual = self._roots[0].astype(np.float32) ** 2, plan.usual
+        counts, usual = self._roots[0].astype(np.float32) ** 2, plan.slots[_VALUE]
         size = week.size_against(counts, usual)
         # Until a weekday has been seen, its size tells of the weekday and not of the level.
-        seen = (~np.isnan(plan.least)).mean(axis=0) > 0.5
+        seen = (~np.isnan(plan.slots[_LEAST])).mean(axis=0) > 0.5
         counted = (~np.isnan(self._roots[0])).mean(axis=0) > 0.25
         levels[0] = np.where(counted, plan.level * np.where(seen, size, 1), np.nan)
         fair = seen | week.alike(size, 1)
@@ -169,7 +176,10 @@ class Baseline:
         roots, expected, levels = (each[1:].astype(np.float32) for each in self._as_of(day))
         counts, level = roots**2, week.level_now(levels)
         overnight = math.ceil(self._steps.window * self._slots / DAY)
-        usual, second, days = week.usual_day(week.at_level(counts, levels, level), overnight)
+        weekday = (day + 3) % 7  # The epoch was a Thursday.
+        usual, second, days = week.usual_day(
+            week.at_level(counts, levels, level), weekday, overnight
+        )
 
         shape = (SCORED_DAYS * (self._slots + 1), len(level))
         expected = root_of(expected**2).reshape(shape)
@@ -184,7 +194,8 @@ class Baseline:
         second = np.where(np.abs(root_of(second) - root) < SECOND_OPINION_Z * noise, usual, second)
         least, most = np.minimum(usual, second), np.maximum(usual, second)
         fall = level / np.fmax.reduce(levels[:7])
-        self._plan = _Plan(day, level, fall, usual, reach, least, most, noise + 0 * second)
+        slots = np.array([usual, reach, least, most, noise + 0 * second], np.float32)
+        self._plan = _Plan(day, level, fall, slots)
         return self._plan
 
     def state(self) -> State:
@@ -205,6 +216,25 @@ class Baseline:
         self._last_time, self._last, self._plan = state["last_time"], state["last"], None
 
 
+@kernel
+def _at(slots: Array, position: float, total: float) -> Array:
+    """Interpolate a plan between two slots, each scaled to the `total` unless that is NaN."""
+    made = np.empty((len(slots), slots.shape[2]))
+    this, following, beyond = math.floor(position), math.ceil(position), position % 1
+    first = second = 1.0
+    if not math.isnan(total):
+        first, second = np.nansum(slots[_VALUE, this]), np.nansum(slots[_VALUE, following])
+        first, second = total / first if first else np.nan, total / second if second else np.nan
+    for column in range(slots.shape[2]):
+        a, b = slots[:, this, column], slots[:, following, column]
+        made[_VALUE, column] = (1 - beyond) * first * a[_VALUE] + beyond * second * b[_VALUE]
+        made[_REACH, column] = (1 - beyond) * a[_REACH] + beyond * b[_REACH]
+        made[_LEAST, column] = np.minimum(first * a[_LEAST], second * b[_LEAST])
+        made[_MOST, column] = np.maximum(first * a[_MOST], second * b[_MOST])
+        made[_NOISE, column] = np.maximum(a[_NOISE], b[_NOISE])
+    return made
+
+
 def _aged(past: Array, days: int, keep: int | None = None) -> Array:
     """Move each row to the age that it has so many days later."""
     aged = np.full((keep or len(past), *past.shape[1:]), np.nan, past.dtype)
@@ -214,7 +244,7 @@ def _aged(past: Array, days: int, keep: int | None = None) -> Array:
     return aged
 
 
-def _scale_to(totals: Array | float, counts: Array) -> Array:
+def _scale_to(totals: Array, counts: Array) -> Array:
     """Return the factor that brings each row of counts to its total, or NaN if it has none."""
     own = np.nansum(counts, axis=1, keepdims=True)
     return np.asarray(totals / np.where(own > 0, own, np.nan))
@@ -222,4 +252,4 @@ def _scale_to(totals: Array | float, counts: Array) -> Array:
 
 def _selected(array: Array, columns: NDArray[np.intp], new: Array | float = np.nan) -> Array:
     blank = np.full((*array.shape[:-1], 1), new, array.dtype)
-    return np.concatenate([array, blank], axis=-1)[..., columns]
+    return np.concatenate([array, blank], axis=-1).take(columns, axis=-1)

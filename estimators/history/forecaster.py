@@ -15,7 +15,6 @@ from estimators.history.steps import Rows, State, Steps
 from estimators.profile import Floats
 
 LEAST_WINDOWS = 4  # that must have been checked before the window's own forecast is departed from
-OWN_PRIOR = 5.0  # the weight of that forecast among the candidates, at first
 
 # The columns of what was said. Forecasts are of arrivals, without the users who are certain.
 _SERVED, _OWN, _ROOT, _DISAGREEMENT, _CERTAIN, _LEARNED = slice(0, 3), slice(3, 6), 6, 7, 8, 9
@@ -31,20 +30,32 @@ class Forecaster:
         self.delay = math.ceil(reach)
         self.arrivals = Arrivals(reach, steps.per_window)
         self.checks = Checks()
-        self._blend = Blend(np.append(OWN_PRIOR, PRIOR), steps.per_window, self.delay)
+        self._blend = Blend(PRIOR, steps.per_window, self.delay, steps.seconds)
         self._calibration = Calibration(steps.per_window, self.delay)
-        self._said = Rows(self.delay + steps.per_window + 1, _CANDIDATES.start + 1 + len(PRIOR))
+        self._said = Rows(self.delay + steps.per_window + 1, _CANDIDATES.start + len(PRIOR))
         self._checked: list[int] = []  # the first few windows in which a forecast was checked
 
     def forecast(
-        self, end: float, own: Estimate | None, certain: int, candidates: Floats, step: int | None
+        self,
+        end: float,
+        own: Estimate | None,
+        certain: int,
+        candidates: Floats,
+        step: int | None,
+        form: Floats | float = 1.0,
     ) -> Estimate | None:
-        """Make the forecast. Given its `step`, also keep it to be checked."""
+        """Make the forecast. Given its `step`, also keep it to be checked.
+
+        `form` multiplies the weights of the candidates.
+        """
         clock, own_arrivals = end + self._steps.offset(end), _beyond(own, certain)
-        roots = np.sqrt(np.concatenate([own_arrivals[:1], candidates]))
-        if np.isnan(roots[:-1]).all():
+        roots = np.sqrt(candidates)
+        if not np.isnan(roots[:-1]).all():
+            root, disagreement = self._blend.combine(roots, clock, form)
+        elif own:
+            root, disagreement = math.sqrt(own_arrivals[0]), 0.0
+        else:
             return None
-        root, disagreement = self._blend.combine(roots, clock)
         learned = len(self._checked) == LEAST_WINDOWS
         if learned:
             reach = self._calibration.reach(root, disagreement, clock)
@@ -59,6 +70,10 @@ class Forecaster:
             said = *_beyond(served, certain), *own_arrivals, root, disagreement, certain, learned
             self._said.put(step, np.concatenate([said, roots]))
         return served
+
+    def form(self) -> Floats:
+        """Weigh the candidates by how they fared in the last window."""
+        return self._blend.form()
 
     def settle(self, step: int, arrived: float) -> None:
         """Learn from the truth about what was said at this step."""

@@ -15,16 +15,16 @@ from estimators.history.baseline import DAYS
 from estimators.history.forecaster import Forecaster
 from estimators.history.groups import GroupUsers
 from estimators.history.incidents import Incident, Watch
+from estimators.history.migration import LAYOUT, migrated
 from estimators.history.mix import Pair, SymbolMix
 from estimators.history.observation import Keys, Observation
 from estimators.history.score import Score
 from estimators.history.steps import DAY, Rows, State, Steps
+from estimators.history.volume import Volume
 from estimators.profile import Floats
 
-LAYOUT = 2  # of the state; a change needs a migration in `restore`
 MOST_HORIZON, MOST_GROUPS = 1000, 5000
 DETAILED_WINDOWS = 300  # of a backlog, the last so many are wanted at every step
-_GAUGED = [0, -1]  # of the judged shares of a window, those that forecasts use
 _ESTIMATES = ("usual_users", "new_users", "audience")
 _COLUMNS = (
     *("users", "events", "actual_new_users", "actual_audience"),
@@ -67,7 +67,8 @@ class History:
         self.window, self.horizon, self.timezone = float(window), float(horizon), timezone
         steps = self._steps = Steps(self.window, zone)
         self._forecasters = Forecaster(steps, 1), Forecaster(steps, horizon)
-        self._analogs = Analogs(steps, (steps.per_window, self._forecasters[AUDIENCE].delay))
+        delays = steps.per_window, self._forecasters[AUDIENCE].delay
+        self._analogs, self._volume = Analogs(steps, delays), Volume(steps, delays)
         self._users, self._groups = StreamUsers(steps), GroupUsers(steps, max_groups)
         self._mix, self._watch = SymbolMix(steps), Watch(self.window)
         rows = max(math.ceil(DAYS * DAY / (steps.seconds * steps.stride)), 1024)
@@ -105,10 +106,11 @@ class History:
         if not seen.whole or (self._last is not None and step <= self._last):
             return
         self._last, end = step, step * self.step
-        latest = seen.users_in_latest(JUDGED_SHARES)
+        latest = self._gauges(seen)
         if seen.learn:
             self._settle(step, seen)
-            self._analogs.add(step, latest[_GAUGED])
+            self._analogs.add(step, latest)
+            self._volume.add(step, latest[0])
         forecasts = self._forecasts(end, seen, latest, step if seen.learn else None)
         if step % self._steps.stride == 0:
             estimates = (self._users.usual(end), *forecasts)
@@ -118,7 +120,7 @@ class History:
             row = (seen.users, seen.events, np.nan, np.nan, *bounds)
             self._journal.put(step // self._steps.stride, row)
         if seen.learn:
-            self._users.baseline.add(end, latest)
+            self._users.baseline.add(end, seen.users_in_latest(JUDGED_SHARES))
             self._mix.add(end, seen)
             if seen.groups is not None:
                 self._groups.add(end, seen.groups)
@@ -130,7 +132,7 @@ class History:
         """
         forecasts = [seen.new_users, seen.audience]
         if seen.whole:
-            forecasts = self._forecasts(seen.end, seen, seen.users_in_latest(JUDGED_SHARES), None)
+            forecasts = self._forecasts(seen.end, seen, self._gauges(seen), None)
         mix = self._mix.symbols.usual(seen.end, seen.symbols, seen.users)
         order = self._mix.transitions.usual(seen.end, seen.transitions, seen.users)
         usual, judged = self._users.usual(seen.end), self._users.can_judge(seen.end)
@@ -225,14 +227,23 @@ class History:
         nearly_due = step - audience.delay + self._steps.per_window
         self._analogs.note_early(nearly_due, audience.arrivals.so_far(nearly_due))
 
+    def _gauges(self, seen: Observation) -> Floats:
+        """Count the users of the window's last step, of its last quarter, and of all of it."""
+        share = 1 / self._steps.per_window
+        users = seen.users_in_latest(np.array([share, 1 / 4, 1]))
+        users[0] = share * seen.users if math.isnan(users[0]) else users[0]
+        return users
+
     def _forecasts(
         self, end: float, seen: Observation, latest: Floats, step: int | None
     ) -> list[Estimate | None]:
-        candidates = self._analogs.candidates(end, latest[_GAUGED])
+        candidates = self._analogs.candidates(end, latest, self._volume)
         new_users, audience = self._forecasters
         return [
             new_users.forecast(end, seen.new_users, 0, candidates[NEW_USERS], step),
-            audience.forecast(end, seen.audience, seen.users, candidates[AUDIENCE], step),
+            audience.forecast(
+                end, seen.audience, seen.users, candidates[AUDIENCE], step, new_users.form()
+            ),
         ]
 
     def state(self) -> State:
@@ -245,6 +256,7 @@ class History:
             "last": self._last,
             "forecasters": [forecaster.state() for forecaster in self._forecasters],
             "analogs": self._analogs.state(),
+            "volume": self._volume.state(),
             "journal": self._journal.state(),
             "users": self._users.baseline.state(),
             "groups": self._groups.state(),
@@ -259,8 +271,7 @@ class History:
         Another window keeps nothing. Another horizon forgets the audience, and another time zone
         forgets what is usual.
         """
-        if state["layout"] > LAYOUT:
-            raise ValueError(f"this history has layout {state['layout']}; {LAYOUT} is the latest")
+        state = migrated(state)
         if state["window"] != self.window:
             return
         self._last = state["last"]
@@ -274,10 +285,12 @@ class History:
             self._analogs.forget_audience()
             self._journal.values[:, ["audience" in name for name in _COLUMNS]] = np.nan
         if state["timezone"] == self.timezone:
+            if state["volume"]:
+                self._volume.restore(state["volume"])
             self._users.baseline.restore(state["users"])
             self._groups.restore(state["groups"])
             self._mix.symbols.restore(state["mix"])
-            if state["layout"] > 1:
+            if state["transitions"]:
                 self._mix.transitions.restore(state["transitions"])
 
 

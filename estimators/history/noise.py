@@ -15,6 +15,7 @@ Z_90 = 1.645
 OUTLIER = 5.0  # a miss of so many robust deviations is an incident, and does not widen intervals
 PRIOR_MISSES = 6  # how many misses the guess of `PRIOR_RELATIVE` is worth
 PRIOR_RELATIVE = 0.1
+UNLEARNED = 1.0  # more noise to judge by while no miss is known, since events come in bursts
 
 
 def root_of(counts: Array) -> Array:
@@ -47,7 +48,8 @@ class Noise:
             trust = half.sum(axis=0) / (half.sum(axis=0) + PRIOR_MISSES)
             prior = (1 - trust) * np.hypot(POISSON, PRIOR_RELATIVE * root / 2)
             learned = np.nan_to_num([robust, quantile(own, 0.9) / Z_90])
-            halves.append([root, *(prior + trust * learned)])
+            robust, wide = prior + trust * learned
+            halves.append([root, robust + UNLEARNED * (1 - trust) ** 2, wide])
         return cls(*np.swapaxes(halves, 0, 1))
 
     def deviation(self, usual: Array, deviations: Array) -> Array:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -97,13 +98,19 @@ class Observation:
 
         A count is NaN if the attendance is not known, or is not cut finely enough.
         """
+        if self._looking_back is None:
+            return np.where(shares < 1, np.nan, float(self.users))
+        reach, users = self._looking_back
+        return np.where(shares < reach[1] / 2, np.nan, np.interp(shares, reach, users))
+
+    @cached_property
+    def _looking_back(self) -> tuple[Floats, Floats] | None:
+        """The shares of the window that its last 0, 1, 2... parts make, and the users in them."""
         parts = self.attendance
         if parts is None or not parts.seconds.sum():
-            return np.where(shares < 1, np.nan, float(self.users))
+            return None
         last_part = np.frexp(parts.patterns)[1]  # counted from 1
         seen = np.bincount(last_part, parts.users, parts.parts + 1)[:0:-1].cumsum()
         reach = parts.seconds[::-1].cumsum() / parts.seconds.sum()
         # The attendance may be that of a sample of the users.
-        users = np.interp(shares, [0, *reach.tolist()], [0, *seen.tolist()])
-        users *= self.users / max(seen[-1], 1)
-        return np.where(shares < reach[0] / 2, np.nan, users)
+        return np.append(0, reach), np.append(0, seen * (self.users / max(seen[-1], 1)))

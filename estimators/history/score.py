@@ -35,14 +35,20 @@ class Checks:
         # A row is the truth, the value and bounds that were served, and each rule's forecast.
         self._served = np.empty((0, 4 + len(RULES)))
         self._own = np.empty((0, 4))  # the same, without rules, for the window's own forecast
+        self._score: Score | None = None  # kept until the next check
 
     def add(self, truth: float, served: Floats, rules: Floats) -> None:
         self._served = np.vstack([self._served, [truth, *served, *rules]])[-REMEMBERED:]
+        self._score = None
 
     def add_own(self, truth: float, own: Floats) -> None:
         self._own = np.vstack([self._own, [truth, *own]])[-REMEMBERED:]
 
     def score(self) -> Score | None:
+        self._score = self._score or self._scored()
+        return self._score
+
+    def _scored(self) -> Score | None:
         if np.isnan(self._served[:, 4:]).all():  # There is no check, or no rule to compare with.
             return None
         truth = self._served[:, :1]
@@ -74,6 +80,7 @@ class Checks:
 
     def restore(self, state: State) -> None:
         self._served, self._own = state["served"], state["own"]
+        self._score = None
 
 
 def widened(estimate: Estimate, certain: float, factor: float) -> Estimate:

@@ -3,11 +3,13 @@
 import math
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from estimators.compiled import kernel
 from estimators.profile import Floats, Ints
 
 State: TypeAlias = dict[str, Any]  # plain values and arrays, nested
@@ -24,16 +26,16 @@ class Steps:
     window: float
     zone: tzinfo
 
-    @property
+    @cached_property
     def per_window(self) -> int:
         """Long windows get more steps, so that they still follow the hours of the day."""
         return 12 if self.window >= DAY / 2 else 4
 
-    @property
+    @cached_property
     def seconds(self) -> float:
         return self.window / self.per_window
 
-    @property
+    @cached_property
     def stride(self) -> int:
         """One step in so many is wanted from the distant past."""
         return math.ceil(FINEST / self.seconds)
@@ -62,19 +64,13 @@ class Rows:
         return self.values[place] if self.steps[place] == step else None
 
     def take(self, steps: ArrayLike, columns: int | slice = slice(None)) -> Floats:
-        wanted = np.asarray(steps, dtype=np.int64)
-        places = wanted % len(self.steps)
-        rows: Floats = self.values[places, columns]
-        rows[self.steps[places] != wanted] = np.nan
-        return rows
-
-    def between(self, positions: Floats) -> Floats:
-        """Interpolate rows at positions that may lie between two steps."""
-        before = np.floor(positions)
-        rows = self.take(before)
-        if (beyond := positions - before).any():
-            rows += beyond[:, None] * (self.take(np.ceil(positions)) - rows)
-        return rows
+        """Copy the rows of these steps. A position between two steps is interpolated."""
+        wanted, chosen = np.asarray(steps, dtype=np.float64), range(self.values.shape[1])[columns]
+        if isinstance(chosen, int):
+            rows = _rows_at(self.steps, self.values, wanted.ravel(), chosen, 1)
+            return rows.reshape(wanted.shape)
+        rows = _rows_at(self.steps, self.values, wanted.ravel(), chosen.start, len(chosen))
+        return rows.reshape(*wanted.shape, len(chosen))
 
     def state(self) -> State:
         """The rows held, oldest first."""
@@ -84,3 +80,18 @@ class Rows:
     def restore(self, state: State) -> None:
         places = state["steps"] % len(self.steps)
         self.steps[places], self.values[places] = state["steps"], state["values"]
+
+
+@kernel
+def _rows_at(steps: Ints, values: Floats, positions: Floats, first: int, width: int) -> Floats:
+    rows = np.empty((len(positions), width))
+    for row, position in enumerate(positions):
+        before, after = math.floor(position), math.ceil(position)
+        this, following = before % len(steps), after % len(steps)
+        held = steps[this] == before and steps[following] == after
+        for column in range(width):
+            value = values[this, first + column] if held else np.nan
+            if after != before:
+                value += (position - before) * (values[following, first + column] - value)
+            rows[row, column] = value
+    return rows

@@ -16,6 +16,11 @@ LEVEL_DAYS = 7  # the level is their median, so a new one is accepted after four
 DRIFT_DAYS = 3  # their median is used instead while it is alike, to keep up with a trend
 POOLED_DAYS = 14
 ALIKE = 1.3  # sizes and levels are alike within this factor
+ALIKE_WEEKEND = 1.1  # the same for weekends and working days, which are several days each
+SATURDAY, MIDWEEK = 5, (1, 2, 3)  # A weekend can begin on Friday, and reach into Monday.
+SILENT, LEAST_TO_MISS = 0.05, 5  # a silence is under this share of a count of at least so many
+LEEWAY = 1.5  # Poisson errors, within which a difference may be chance and is smoothed away
+SMOOTHING_PASSES = 4  # More steadies small counts, and blurs what is sharp.
 FORGOTTEN = 4.0  # a day at a level this many times lower than today's tells nothing of today
 
 
@@ -46,9 +51,9 @@ def size_against(counts: Array, reference: Array) -> Array:
     return np.asarray((pulled_in.sum(axis=-2) + pseudo) / total)
 
 
-def alike(sizes: Array, size: Array | float) -> NDArray[np.bool_]:
+def alike(sizes: Array, size: Array | float, within: float = ALIKE) -> NDArray[np.bool_]:
     """Tell which sizes are alike. One that is not known is given the benefit of the doubt."""
-    return np.asarray(~(np.maximum(sizes / size, size / sizes) > ALIKE))
+    return np.asarray(~(np.maximum(sizes / size, size / sizes) > within))
 
 
 def level_now(levels: Array) -> Array:
@@ -66,41 +71,80 @@ def at_level(counts: Array, levels: Array, level: Array) -> Array:
     return np.asarray(counts * np.where(factor < FORGOTTEN, factor, np.nan)[:, None])
 
 
-def usual_day(counts: Array, overnight: int) -> tuple[Array, Array, Array]:
+def usual_day(counts: Array, weekday: int, overnight: int) -> tuple[Array, Array, Array]:
     """Return today's usual counts, a second opinion, and the number of days behind the first.
 
-    The second opinion is NaN where this weekday has not been seen. The first `overnight` slots are
-    those whose window begins the day before.
+    The second opinion is NaN where this weekday has not been seen. Monday is `weekday` 0. The first
+    `overnight` slots are those whose window begins the day before.
     """
+    weekdays = (weekday - 1 - np.arange(len(counts))) % 7
+    any_day, seen_then = quantile(counts[:POOLED_DAYS]), quantile(counts[6::7])
+    counts = _without_first_outages(counts, any_day, weekdays)
     recent, weekly = counts[:POOLED_DAYS], counts[6::7]
-    any_day, same_weekday = quantile(recent), quantile(weekly)
+    same_weekday = quantile(weekly)
     early = np.arange(counts.shape[1])[:, None] < overnight
-    pool = np.where(_like_days(counts, any_day, early), recent, np.nan)
+    pool = np.where(_like_days(counts, any_day, weekdays, early), recent, np.nan)
     weeks, days = (np.count_nonzero(~np.isnan(each), axis=0) for each in (weekly, pool))
     pooled = np.where(days > 0, quantile(pool), same_weekday)
-    # Like days give a steadier figure, but what this weekday has shown twice overrules them.
-    odd_one_out = np.where(weeks > 3, 0.25, 0)
-    bounded = np.clip(pooled, quantile(weekly, odd_one_out), quantile(weekly, 1 - odd_one_out))
-    usual = np.where(weeks > 1, bounded, pooled)
+    # Like days give a steadier figure, but what this weekday clearly showed twice overrules them.
+    odd_one_out, leeway = (
+        np.where(weeks > 3, 0.25, 0),
+        LEEWAY * np.sqrt(pooled / np.maximum(weeks, 1)),
+    )
+    least, most = quantile(weekly, odd_one_out), quantile(weekly, 1 - odd_one_out)
+    bounded = np.clip(pooled, least, most)
+    usual = np.where((weeks > 1) & (np.abs(bounded - pooled) > leeway), bounded, pooled)
 
     dissents = (weeks != 2) & (np.abs(same_weekday - usual) > np.abs(pooled - usual))
     second = np.where(dissents, same_weekday, pooled)
     # A day that is like no other may have been an incident from start to end.
+    alone = (weeks <= 2) & (days == 1)
     other = np.where(weeks == 1, any_day, np.maximum(2 * same_weekday - usual, 0))
-    second = np.where((weeks <= 2) & (days == 1), other, second)
+    second = np.where(alone, other, second)
+    if weekday < SATURDAY:  # On a working day, that is the likelier of the two.
+        doubted = alone & (weeks == 1)
+        usual, second = np.where(doubted, second, usual), np.where(doubted, usual, second)
+        days = np.where(doubted, np.count_nonzero(~np.isnan(recent), axis=0), days)
+    if weekday not in MIDWEEK:  # A silence may have been part of the weekend.
+        second = np.where(seen_then < same_weekday, seen_then, second)
     # Like days stand in for a few hours that this weekday is missing.
     seen = (weeks > 0) | (~early & ((weeks > 0).mean(axis=0) > 0.5))
     behind = np.maximum(np.maximum(days, weeks), 1).astype(np.float32)
     return _smoothed(usual, behind), np.where(seen, second, np.nan), behind
 
 
-def _like_days(counts: Array, any_day: Array, early: NDArray[np.bool_]) -> NDArray[np.bool_]:
+def _without_first_outages(counts: Array, any_day: Array, weekdays: NDArray[np.int_]) -> Array:
+    """Fill the silences that no other week can outvote, from days in the same part of the week.
+
+    A silence is far below the quietest time of other days. So a stream that closes at night has
+    none, and may well close for a day.
+    """
+    quietest = np.fmin.reduce(any_day)
+    silent = (counts < SILENT * quietest) & (quietest >= LEAST_TO_MISS)
+    if not silent.any():
+        return counts
+    times_seen = np.array([(~np.isnan(counts[age::7])).sum(axis=0) for age in range(7)])
+    filled = np.where(silent & (times_seen[np.arange(len(counts)) % 7] == 1), np.nan, counts)
+    gaps = np.isnan(filled) & silent
+    for part in (weekdays < SATURDAY, weekdays >= SATURDAY):
+        filled[part] = np.where(gaps[part], quantile(filled[part]), filled[part])
+    return filled
+
+
+def _like_days(
+    counts: Array, any_day: Array, weekdays: NDArray[np.int_], early: NDArray[np.bool_]
+) -> NDArray[np.bool_]:
     """Choose the recent days of this weekday's size. Early slots also need a like day before."""
-    sizes = size_against(counts, any_day)
+    sizes, weekend = size_against(counts, any_day), weekdays >= SATURDAY
     telling = np.where((~np.isnan(counts)).mean(axis=1) > 0.5, sizes, np.nan)
-    like_today = alike(sizes[:POOLED_DAYS], _typical(telling[6::7]))[:, None]
+    like_today = alike(sizes[:POOLED_DAYS], _typical(telling[6::7]))
+    # A weekend that is only a little quieter would otherwise pass for a fall in the level.
+    apart = ~alike(quantile(telling[weekend]), quantile(telling[~weekend]), ALIKE_WEEKEND)
+    same_part = like_today & (weekend[:POOLED_DAYS] == weekend[6])[:, None]
+    enough = np.count_nonzero(same_part & ~np.isnan(telling[:POOLED_DAYS]), axis=0) > 1
+    like_today = np.where(apart & enough, same_part, like_today)[:, None]
     like_yesterday = alike(sizes[1 : POOLED_DAYS + 1], _typical(telling[::7]))[:, None]
-    return like_today & (like_yesterday | ~early)
+    return np.asarray(like_today & (like_yesterday | ~early))
 
 
 def _typical(sizes: Array) -> Array:
@@ -111,8 +155,9 @@ def _typical(sizes: Array) -> Array:
 
 
 def _smoothed(usual: Array, days: Array) -> Array:
-    """Move each slot towards its neighbours, by no more than its own Poisson error."""
-    towards = np.zeros_like(usual)
-    towards[1:-1] = np.nan_to_num((usual[:-2] + usual[2:] - 2 * usual[1:-1]) / 3)
-    error = np.sqrt(usual / days)
-    return np.asarray(np.maximum(usual + np.clip(towards, -error, error), 0))
+    """Move each slot towards its neighbours, by little more than its own Poisson error."""
+    smooth, error = usual.copy(), LEEWAY * np.sqrt((usual + 1) / days)
+    for _ in range(SMOOTHING_PASSES):
+        smooth[1:-1] += np.nan_to_num((smooth[:-2] + smooth[2:] - 2 * smooth[1:-1]) / 3)
+        smooth = np.clip(smooth, usual - error, usual + error)
+    return np.maximum(smooth, 0)

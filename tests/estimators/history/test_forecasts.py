@@ -85,11 +85,19 @@ def test_a_forecast_between_observations_is_of_that_instant(every):
 
 
 def test_the_audience_follows_a_new_level_before_its_horizon_has_passed():
-    history = History(DAY)
-    for day in range(1, 41):
-        history.observe(seen := strangers(day, 100 if day < 36 else 300, window=DAY))
+    history, times = History(DAY), DAY * np.r_[0:35:3500j, 35:40:1500j]
+    for end in history.instants(DAY, 40 * DAY):
+        history.observe(seen := Observation.of(np.arange(len(times)), times, end, DAY))
     latest_known, truth = 6 * 100 + 5 * 300, 11 * 300
     assert 1.1 * latest_known < history.outlook(seen).audience.value < truth
+
+
+def test_once_learned_a_forecast_is_the_same_with_or_without_the_windows_own(walked):
+    weeks, history = walked
+    seen, own = weeks.observed(history.last_end, WINDOW), Estimate(5000, 4000, 6000)
+    outlook = history.outlook(replace(seen, new_users=own, audience=own))
+    assert outlook.new_users.value == history.table()["new_users"][-1]
+    assert outlook.audience.value == history.table()["audience"][-1]
 
 
 def test_the_audience_of_steady_traffic_beats_as_last_time():

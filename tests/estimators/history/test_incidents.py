@@ -69,6 +69,23 @@ def test_an_outage_opens_once_within_half_an_hour_and_closes_once(weeks, learned
     assert 2 * HOUR < closed.ended - start < 3.5 * HOUR
 
 
+def test_a_fall_to_half_opens_within_an_hour(weeks, learned):
+    start = LEARNED + 12 * HOUR
+    (opened,) = feed(restored(learned), weeks.with_outage(start, np.inf, 0.5), start + HOUR)
+    assert (opened.kind, opened.group) == ("audience_drop", None)
+
+
+def test_a_silent_first_wednesday_is_missed_when_it_comes_again(weeks):
+    history, start = History(HOUR), MONDAY + 9.5 * DAY
+    faulty = weeks.with_outage(MONDAY + 2 * DAY, MONDAY + 3 * DAY, 1)
+    assert feed(history, faulty, start) == []
+    working_days = [weeks.observed(start - days * DAY).users for days in (1, 2, 5, 6, 8, 9)]
+    usual = history.outlook(weeks.observed(start)).usual_users
+    assert usual.value == pytest.approx(np.median(working_days), rel=0.1)
+    (opened,) = feed(history, weeks.with_outage(start, np.inf), start + HOUR / 2)
+    assert (opened.kind, opened.group) == ("audience_drop", None)
+
+
 def test_a_surge_is_one_incident_and_names_no_group(weeks, learned):
     def tripled(seen):
         groups = Groups(seen.groups.keys, 3 * seen.groups.users, 3 * seen.groups.events)

@@ -5,11 +5,13 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from bench.history.protocol import DAY, HOUR
 from bench.history.traffic import MONDAY
 from estimators.history import Groups
-from estimators.history.baseline import Baseline
+from estimators.history.audience import StreamUsers
+from estimators.history.baseline import Baseline, Usual
 from estimators.history.groups import GroupUsers
 from estimators.history.steps import Steps
 from estimators.history.week import quantile
@@ -23,12 +25,12 @@ def office(time):
     return 1000.0 if local.weekday() < 5 and 9 <= local.hour < 17 else 200.0
 
 
-def usual_on(day, counts, start=MONDAY):
-    """Learn up to a day, and return its usual counts over the office's, hour by hour."""
+def usual_on(day, counts, start=MONDAY, truth=office):
+    """Learn up to a day, and return its usual counts over the true ones, hour by hour."""
     baseline, ratios = Baseline(STEPS, HOUR, 1), []
     for time in np.arange(start, start + (day + 1) * DAY, HOUR):
         if time >= start + day * DAY:
-            ratios.append(baseline.usual(time).value[0] / office(time))
+            ratios.append(baseline.usual(time).value[0] / truth(time))
         if (count := counts(time, (time - start) / DAY)) is not None:
             baseline.add(time, np.array([count]))
     return np.array(ratios)
@@ -48,7 +50,17 @@ def test_office_hours_and_weekends_follow_the_clocks(start, day):
 
 @pytest.mark.parametrize(
     ("start", "stop", "day"),
-    [(2.6, 2.7, 9), (9.6, 9.7, 16), (2.2, 3.2, 16), (9, 10, 16), (15, 17, 17), (15, 17, 23)],
+    [
+        (2.6, 2.7, 9),
+        (2.2, 3.2, 9),
+        (2.4, 2.9, 9),
+        (4.2, 5.1, 11),
+        (9.6, 9.7, 16),
+        (2.2, 3.2, 16),
+        (9, 10, 16),
+        (15, 17, 17),
+        (15, 17, 23),
+    ],
 )
 @pytest.mark.parametrize("factor", [0, 5])
 def test_an_incident_that_nobody_marked_does_not_become_usual(start, stop, day, factor):
@@ -56,6 +68,43 @@ def test_an_incident_that_nobody_marked_does_not_become_usual(start, stop, day, 
         day, lambda time, days: office(time) * (factor if start <= days < stop else 1)
     )
     assert ratios == pytest.approx(1, abs=0.06)
+
+
+@pytest.mark.parametrize(("start", "stop"), [(5.2, 6.15), (6.3, 6.9), (3.2, 6.15)])
+@pytest.mark.parametrize("day", [11, 12, 13])
+def test_a_silence_in_the_first_weekend_does_not_become_usual(start, stop, day):
+    ratios = usual_on(day, lambda time, days: office(time) * (not start <= days < stop))
+    assert ratios == pytest.approx(1, abs=0.06)
+
+
+def test_a_weekend_that_is_a_little_quieter_is_no_fall_in_the_level():
+    def mild(time):
+        return 1000.0 if datetime.fromtimestamp(time, ZONE).weekday() < 5 else 800.0
+
+    for day in (12, 14, 15):
+        assert usual_on(day, lambda time, _: mild(time), truth=mild) == pytest.approx(1, abs=0.06)
+
+
+@pytest.mark.parametrize("closed", [{0}, {2}, {4, 5}, {5}, {5, 6}], ids=str)
+@pytest.mark.parametrize("at_night", [0.0, 200.0])
+def test_days_on_which_a_stream_always_closes_raise_nothing(closed, at_night):
+    users, found = StreamUsers(STEPS), []
+    for time in np.arange(MONDAY, MONDAY + 23 * DAY, HOUR):
+        local = datetime.fromtimestamp(time, ZONE)
+        is_open = local.weekday() not in closed and 9 <= local.hour < 17
+        counts = np.full(4, 1000 if is_open else at_night)
+        found += users.far(time, counts)
+        users.baseline.add(time, counts)
+    assert found == []
+
+
+@pytest.mark.parametrize(("mean", "noise"), [(12, 0.5), (30, 0.6), (100, 0.8), (3000, 4.0)])
+def test_a_shortfall_is_the_tail_of_a_negative_binomial(mean, noise):
+    success = 1 / ((2 * noise) ** 2 + 1e-6)
+    law = stats.nbinom(mean * success / (1 - success), success)
+    count = np.array([law.ppf(3e-5)])
+    usual = Usual(*np.array([[mean], [1], [mean], [mean], [noise], [1]]))
+    assert usual.shortfall(count) == pytest.approx(stats.norm.isf(law.cdf(count)), abs=0.15)
 
 
 @pytest.mark.parametrize("factor", [0.2, 0.8, 3])
