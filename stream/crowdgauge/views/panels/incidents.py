@@ -36,7 +36,7 @@ KINDS = {
     "loop": ("loop", "is stuck in a loop", "was stuck in a loop"),
     "user_surge": ("surge", "is far busier than usual", "was far busier than usual"),
     "audience_surge": ("many users", "has far more users than usual", "had far more users"),
-    "mix_change": ("actions changed", "has an unusual mix of actions", "had an unusual mix"),
+    "mix_change": ("mix changed", "has an unusual mix of actions", "had an unusual mix"),
 }
 OF_ONE_USER = ("heavy_user", "loop", "user_surge")
 OF_THE_AUDIENCE = ("audience_drop", "audience_surge")
@@ -162,7 +162,7 @@ def incidents_panel(
         Column("Kind", 16),
         Column("What happened"),
         Column("Began", 25),
-        Column("Length", 16, number=True, minor=True),
+        Column("Length", 18, number=True, minor=True),
     )
     more = f"These are the latest {most:,} of {len(incidents):,}."
     return Panel(
