@@ -34,7 +34,7 @@ def seconds_to_page(folder):
         stack.start("alertmanager")
         to = f"--alertmanager=http://{stack.addresses['alertmanager']}"
         with (
-            Service("run", "--file", path, *flags, to, refit="10s") as service,
+            Service("run", "--file", path, *flags, to, refit=Serving().refit) as service,
             path.open("a") as log,
         ):
             first = None

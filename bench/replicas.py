@@ -26,7 +26,7 @@ def cpu_for(broker, replicas, records, partitions, seconds):
     broker.produce(topic, records[:10_000])
     with ExitStack() as stack:
         services = [
-            stack.enter_context(Service("run", *flags, refit="10s")) for _ in range(replicas or 1)
+            stack.enter_context(Service("run", *flags, refit="5s")) for _ in range(replicas or 1)
         ]
         share = f"now counting {partitions // (replicas or 1)} partitions" if replicas else ""
         until(

@@ -55,7 +55,7 @@ def scrape(rounds):
     flags = "--file=-", "--user=user", "--symbol=s", "--group-by=g", "--memory=8GiB"
     with (
         tempfile.NamedTemporaryFile() as file,
-        Service("run", *flags, refit="10s", stdin=subprocess.PIPE) as service,
+        Service("run", *flags, refit="5s", stdin=subprocess.PIPE) as service,
     ):
         file.write(b"".join(lines))
         file.flush()
@@ -102,7 +102,7 @@ def _time_start_and_idle(broker, rounds):
         flags, starts = broker.flags(produced(broker, json_lines(20_000), partitions)["topic"]), []
         for _ in range(rounds):
             began = time.perf_counter()
-            with Service("run", *flags, *FIELDS, refit="10s") as service:
+            with Service("run", *flags, *FIELDS, refit="5s") as service:
                 until(lambda: "pml_audience" in service.get("/metrics")[1])
                 starts.append(time.perf_counter() - began)
                 if len(starts) == rounds:

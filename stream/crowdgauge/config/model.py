@@ -313,7 +313,7 @@ class Serving(Resources, frozen=True, kw_only=True):
     listen: Annotated[Address, about("where to serve HTTP", "HOST:PORT")] = Address(
         "127.0.0.1:9750"
     )
-    refit: Annotated[Duration, about("how often estimates are renewed", "10s")] = Duration("10s")
+    refit: Annotated[Duration, about("how often estimates are renewed", "5s")] = Duration("5s")
     state_dir: Annotated[
         str | None, about("keep windows and offsets here, to go on exactly after a restart", "DIR")
     ] = None
