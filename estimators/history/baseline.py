@@ -17,6 +17,7 @@ from estimators.history.week import Array
 DAYS = 36  # five weeks and today
 SCORED_DAYS = 14  # whose misses tell the noise
 SECOND_OPINION_Z = 3.0  # a second opinion is heard where it lies so far from the first
+TRUSTED_SCALE = 3.0  # usual counts that are scaled up by more are too few to judge by as strictly
 _LARGEST = 6e4  # of the roots, which are held as 16-bit floats
 _VALUE, _REACH, _LEAST, _MOST, _NOISE = range(5)
 
@@ -225,13 +226,14 @@ def _at(slots: Array, position: float, total: float) -> Array:
     if not math.isnan(total):
         first, second = np.nansum(slots[_VALUE, this]), np.nansum(slots[_VALUE, following])
         first, second = total / first if first else np.nan, total / second if second else np.nan
+    doubt = math.sqrt(max(1, first / TRUSTED_SCALE, second / TRUSTED_SCALE))
     for column in range(slots.shape[2]):
         a, b = slots[:, this, column], slots[:, following, column]
         made[_VALUE, column] = (1 - beyond) * first * a[_VALUE] + beyond * second * b[_VALUE]
         made[_REACH, column] = (1 - beyond) * a[_REACH] + beyond * b[_REACH]
         made[_LEAST, column] = np.minimum(first * a[_LEAST], second * b[_LEAST])
         made[_MOST, column] = np.maximum(first * a[_MOST], second * b[_MOST])
-        made[_NOISE, column] = np.maximum(a[_NOISE], b[_NOISE])
+        made[_NOISE, column] = doubt * np.maximum(a[_NOISE], b[_NOISE])
     return made
 
 

@@ -146,6 +146,16 @@ def test_a_symbol_never_seen_before_changes_the_mix(weeks, learned):
     assert (opened.kind, opened.symbol, opened.usual) == ("mix_change", "error", 0)
 
 
+def test_the_few_events_of_a_closed_week_do_not_set_the_usual_mix(weeks):
+    def closed(seen):
+        return replace(seen, users=1, symbols={"export": 1}, groups=None)
+
+    history = History(HOUR)
+    feed(history, weeks, LEARNED, closed)
+    busy = replace(weeks.observed(LEARNED + HOUR), groups=None)
+    assert "mix_change" not in {each.kind for each in history.judge(busy)}
+
+
 def in_order(seen, forwards=1.0, mix=(1, 1, 1)):
     """Users go round three symbols, or step backwards. Counts have Poisson noise."""
     rng, rates = np.random.default_rng(int(seen.end)), {}
