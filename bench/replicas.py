@@ -82,9 +82,9 @@ def snapshots(keyed, partitions=1000, each=5000):
         for i, user in enumerate(users.tolist()):
             yield json.dumps({"u": user, "s": i * i % 11, "t": NOW - 3500 + 3500 * i // each})
 
-    tasks = tasks_of(config, (list(records(p)) for p in range(partitions)))
+    tasks = tasks_of(config, (list(records(p)) for p in range(partitions)), partitions)
     began = time.process_time()
-    shares = snapshots_of(tasks, sample_size(partitions))
+    shares = snapshots_of(tasks, sample_size(partitions), among=partitions)
     making = (time.process_time() - began) / partitions
     values, times = [value for share in shares for _, value in messages_of(share, 900_000)], []
     for _ in range(3):

@@ -22,14 +22,14 @@ def span_of(*offsets):
     return tuple(map(Position, offsets))
 
 
-def tasks_of(config, records_by_partition):
+def tasks_of(config, records_by_partition, partitions=1):
     tasks, history = [], Refitter("s", config).history
     for partition, records in enumerate(records_by_partition):
         tasks.append(
             PartitionTask(
                 TopicPartition("t", partition),
                 StreamTask(config, "json"),
-                ClosedWindows(history, 1),
+                ClosedWindows(history, partitions),
                 None,
             )
         )
@@ -50,12 +50,12 @@ def pieces_of(held, shards, now=NOW, in_full=()):
     return list(held.outbox.pieces(heading_of(held, now), everyone, shards, in_full))
 
 
-def snapshots_of(tasks, sample, inboxes=(), now=NOW):
+def snapshots_of(tasks, sample, inboxes=(), now=NOW, among=1):
     partitions, listed = [each.tp for each in tasks], tasks[0].task.config.listed
     gathered = [inbox.gather(partitions, len(inboxes), listed, 1000) for inbox in inboxes]
     return [
         PartitionSnapshot.of(
-            heading_of(held, now), Body(held.snapshot(sample, now, STALE_AFTER), shard)
+            heading_of(held, now), Body(held.snapshot(sample, now, STALE_AFTER, among), shard)
         )
         for held, shard in zip_longest(tasks, gathered)
     ]

@@ -25,6 +25,7 @@ from crowdgauge.tasks.stream_task import StreamTask
 
 # What a group, and each user listed in it, cost every replica for each partition that posts them.
 _GROUP_BYTES, _USER_BYTES = 1500, 450
+_WEIGHT_BYTES = 250  # more for each of those, with a weight
 _SPARE_PANES = 2  # read before the window, so that its first pairs of symbols are known
 
 
@@ -162,5 +163,6 @@ class PartitionTask:
 def _groups_within(sizes: GroupSizes, room: int) -> Keys | None:
     """Return the largest groups that can be posted within so many bytes, or None if all can."""
     sizes = sizes[np.argsort(-sizes.events, kind="stable")]
-    fits = np.cumsum(_GROUP_BYTES + _USER_BYTES * sizes.users.clip(max=MORE_LISTED)) <= room
+    users, more = sizes.users.clip(max=MORE_LISTED), _WEIGHT_BYTES * (sizes.weight is not None)
+    fits = np.cumsum(_GROUP_BYTES + more + (_USER_BYTES + more) * users) <= room
     return None if fits.all() else sizes.group[fits]

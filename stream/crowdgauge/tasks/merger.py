@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from copy import deepcopy
 
 import numpy as np
 from msgspec.structs import replace
@@ -81,13 +82,16 @@ class SnapshotMerger:
             sizes[window.window] = [_added_up([*sizes[window.window], window.groups])]
         chosen = {window: self._choose_among(window, each) for window, each in sizes.items()}
         listed = self._config.listed + MORE_LISTED
-        return [
-            replace(
-                part,
-                windows=tuple(merge([w], detail or chosen[w.window], listed) for w in part.windows),
+
+        def narrow(part: Snapshot) -> Snapshot:
+            """Return a copy, since any view of a part would keep all of its message in memory."""
+            windows = (merge([w], detail or chosen[w.window], listed) for w in part.windows)
+            closed = (
+                w for w in part.closed if detail is None and self._is_unseen(w.window, w.end or 0)
             )
-            for part in parts()
-        ]
+            return deepcopy(Snapshot(part.records, tuple(windows), tuple(closed)))
+
+        return list(map(narrow, parts()))
 
     def _merge(self, parts: Sequence[WindowSnapshot], detail: Detail) -> WindowSnapshot:
         return merge(parts, detail, self._config.listed)
@@ -96,10 +100,13 @@ class SnapshotMerger:
         groups = _added_up(parts)
         return self.choose(window, groups.group, groups.by_part.sum(axis=1))
 
+    def _is_unseen(self, window: str, end: int) -> bool:
+        return end > self._closed_at.get(window, end - 1)
+
     def _is_news(self, window: str, end: int, parts: Sequence[WindowSnapshot]) -> bool:
         """Tell whether a window has closed only now: every part that goes on has passed its end."""
         awaited = any(end - each.ring.length < (each.end or 0) < end for each in parts)
-        if awaited or end <= self._closed_at.get(window, end - 1):
+        if awaited or not self._is_unseen(window, end):
             return False
         self._closed_at[window] = end
         return True
