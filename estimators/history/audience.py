@@ -15,9 +15,9 @@ JUDGED_SHARES = np.array([1 / 4, 1 / 3, 1 / 2, 1])
 SURGE_Z = 4.5
 # The noise of a large count changes slowly, so it has fewer chances to raise a false alarm.
 DROP_Z = {100: 4.4, 400: 3.5}  # by the usual users
-# A small stream can show an outage in half a window only with less evidence. This much spends
-# most of its false alarms there; less would add more of them than it saves minutes.
-OUTAGE, OUTAGE_Z = 0.4, np.array([np.inf, np.inf, 3.9, np.inf])
+# A small stream can show an outage only in the longer shares, so there a count under this ratio
+# needs less evidence. Less still would add false alarms, and save few minutes.
+OUTAGE, OUTAGE_Z = 0.4, np.array([np.inf, np.inf, 3.9, 3.9])
 DROP, SURGE = 0.6, 2.0  # a count must also be beyond this ratio to the usual
 DROP_OVER, SURGE_OVER = 0.75, 1.5
 RECOVERY_Z = 2.5

@@ -101,8 +101,9 @@ def usual_day(counts: Array, weekday: int, overnight: int) -> tuple[Array, Array
     alone = (weeks <= 2) & (days == 1)
     other = np.where(weeks == 1, any_day, np.maximum(2 * same_weekday - usual, 0))
     second = np.where(alone, other, second)
-    if weekday < SATURDAY:  # On a working day, that is the likelier of the two.
-        doubted = alone & (weeks == 1)
+    # On a working day that is the likelier, but for Monday's first windows, which hold Sunday.
+    if weekday < SATURDAY:
+        doubted = alone & (weeks == 1) & ~(early & (weekday == 0))
         usual, second = np.where(doubted, second, usual), np.where(doubted, usual, second)
         days = np.where(doubted, np.count_nonzero(~np.isnan(recent), axis=0), days)
     if weekday not in MIDWEEK:  # A silence may have been part of the weekend.

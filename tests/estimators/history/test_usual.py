@@ -85,6 +85,16 @@ def test_a_weekend_that_is_a_little_quieter_is_no_fall_in_the_level():
         assert usual_on(day, lambda time, _: mild(time), truth=mild) == pytest.approx(1, abs=0.06)
 
 
+def test_the_second_monday_begins_as_quietly_as_the_sunday_ends():
+    def window(time):
+        hours = (datetime.fromtimestamp(time - n * HOUR, ZONE) for n in range(1, 5))
+        return sum(500.0 if hour.weekday() < 5 else 100.0 for hour in hours)
+
+    start = MONDAY + 14 * DAY + 4 * HOUR  # midnight in the zone
+    ratios = usual_on(14, lambda time, days: window(time) if days > 0.2 else None, start, window)
+    assert ratios == pytest.approx(1, abs=0.06)
+
+
 @pytest.mark.parametrize("closed", [{0}, {2}, {4, 5}, {5}, {5, 6}], ids=str)
 @pytest.mark.parametrize("at_night", [0.0, 200.0])
 def test_days_on_which_a_stream_always_closes_raise_nothing(closed, at_night):
