@@ -1,0 +1,184 @@
+"""What is raised when chosen users are laid over a simulated crowd, and what is not."""
+
+import numpy as np
+import pytest
+
+from tests.rig.crowds import HOUR, acting, crowd, hours_in, replay
+
+SWARM = [f"bot{i}" for i in range(60)]
+
+
+def found(reports):
+    return sorted((each.kind, *each.users) for each in reports.incidents)
+
+
+def limits(reports, since=0):
+    return [
+        r.activity.heavy_rate * HOUR for r in reports if hours_in(r.end) > since and not r.group
+    ]
+
+
+@pytest.mark.parametrize("visit", [1, 8])
+@pytest.mark.parametrize("limit", [None, "2000/h"])
+def test_a_crowd_alone_raises_nothing(visit, limit):
+    assert found(replay(crowd(30, 600, visit=visit), every="30m", heavy=limit)) == []
+
+
+def test_a_scraper_is_one_incident_with_who_since_when_how_much_and_doing_what():
+    scraper = acting("k17", 36_000, 2, 2.5, ["export", "export", "export", "view", "export", "buy"])
+    reports = replay(crowd(4.5, 300), scraper, every="1m", heavy="500/h")
+    (incident,) = reports.incidents
+    assert (incident.kind, incident.users, incident.symbol) == ("heavy_user", ("k17",), "export")
+    assert hours_in(incident.began) == pytest.approx(2, abs=1 / HOUR)
+    assert hours_in(incident.detected) == pytest.approx(2 + 1 / 60)
+    assert hours_in(incident.ended) == pytest.approx(3.5, abs=1 / 30)
+    assert incident.rate * HOUR == pytest.approx(36_000, rel=0.03)
+    words = "events an hour against a limit of 500, mostly export, since Sun 02:00 UTC"
+    assert incident.summary.startswith("k17 sends 3")
+    assert incident.summary.endswith(words)
+    assert "k17" not in repr(incident.without_ids())
+    assert incident.id not in repr(incident.without_ids())
+
+
+def test_a_leaked_key_is_flagged_at_once_and_stays_so():
+    customer, leak = acting("key", 60, 0, 3), acting("key", 360_000, 2.85, 3)
+    reports = replay(crowd(3, 300), customer, leak, every="1m", heavy="500/h")
+    assert found(reports) == [("heavy_user", "key")]
+    assert hours_in(reports.incidents[0].began) == pytest.approx(2.85, abs=1 / 60)
+    flagged = [[user.user for user in r.activity.flagged] for r in reports]
+    assert flagged == [["key"] * (hours_in(r.end) > 2.851) for r in reports]
+
+
+def test_bursts_every_twenty_minutes_are_one_incident():
+    bursts = [
+        acting("batch", 300_000, at, at + 1 / 60, seed=i)
+        for i, at in enumerate(np.arange(1, 3, 1 / 3))
+    ]
+    assert found(replay(crowd(5, 300), *bursts, heavy="500/h")) == [("heavy_user", "batch")]
+
+
+def test_a_burst_within_what_the_limit_allows_is_not_over_it():
+    reports = replay(crowd(2, 300), acting("eager", 9000, 1, 1 + 2 / 60), heavy="500/h")
+    assert found(reports) == []
+
+
+def test_a_burst_is_judged_by_the_limits_own_period_in_a_longer_window():
+    burst = acting("burst", 60_000, 3, 3.05)
+    reports = replay(crowd(5, 300), burst, heavy="500/h", window="1d", every="1h")
+    assert found(reports) == [("heavy_user", "burst")]
+
+
+def test_any_number_are_caught_whatever_top_is():
+    scrapers = acting(SWARM, 3000, 0.5, 1)
+    reports = replay(crowd(1, 300), scrapers, heavy="500/h", top=3)
+    assert found(reports) == sorted(("heavy_user", user) for user in SWARM)
+    assert len({each.id for each in reports.incidents}) == len(SWARM)
+
+
+def test_each_group_is_held_to_its_own_limit():
+    gold = (
+        acting("paying", 2000, 1, 2, tenant="gold"),
+        acting("greedy", 20_000, 1, 2, tenant="gold"),
+    )
+    others = acting("trial", 400, 1, 2, tenant="free"), acting("plain", 2000, 1, 2, tenant="a")
+    heavy = ["500/h", "gold=5000/h", "free=100/h"]
+    reports = replay(crowd(2, 300), *gold, *others, group_by="tenant", heavy=heavy)
+    named = {(*each.users, each.group, round(each.limit * HOUR)) for each in reports.incidents}
+    assert named == {("greedy", "gold", 5000), ("trial", "free", 100), ("plain", "a", 500)}
+
+
+def test_a_costly_key_is_caught_though_its_requests_are_few():
+    costly = acting("llm", 10, 4, 5, cost=5000.0)
+    assert found(replay(crowd(5, 300), costly)) == []
+    reports = replay(crowd(5, 300), costly, weight="cost")
+    assert found(reports) == [("heavy_user", "llm")]
+    assert reports.incidents[0].summary.startswith("llm spends ")
+
+
+def test_patterns_and_ranges_are_exempt_and_do_not_raise_the_limit():
+    busy = acting(["probe-eu", "10.1.2.3", "11.1.2.3"], 20_000, 0, 5)
+    reports = replay(crowd(5, 300), busy, exempt=["probe-*", "10.0.0.0/8"])
+    assert found(reports) == [("heavy_user", "11.1.2.3")]
+    assert limits(reports, 3) == pytest.approx(limits(replay(crowd(5, 300)), 3), rel=0.05)
+
+
+def test_an_attack_does_not_move_the_automatic_limit():
+    usual, swarm = crowd(9, 3000), [f"new{i}" for i in range(200)]
+    calm = replay(usual, every="30m")
+    attacks = acting("scraper", 36_000, 4, 9), acting(swarm, 450, 4.5, 9)
+    reports = replay(usual, *attacks, every="30m")
+    assert limits(reports, 3) == pytest.approx(limits(calm, 3), rel=0.02)
+    assert found(reports) == [("cohort", *sorted(swarm)), ("heavy_user", "scraper")]
+
+
+def test_a_user_far_above_their_own_rate_is_named_and_a_regular_at_that_rate_is_not():
+    regulars = acting("regular", 400, 0, 9), acting("key", 30, 0, 9, seed=2)
+    reports = replay(crowd(9, 300), *regulars, acting("key", 370, 6, 7.5, seed=3), heavy="1000/h")
+    assert found(reports) == [("user_surge", "key")]
+    (incident,) = reports.incidents
+    assert hours_in(incident.began) == pytest.approx(6, abs=0.1)
+    assert hours_in(incident.detected) < 6.4
+    assert 7.5 < hours_in(incident.ended) < 8.6
+    assert incident.usual_rate * HOUR == pytest.approx(35, abs=10)
+
+
+def test_a_surge_that_passes_the_limit_stays_one_incident():
+    reports = replay(
+        crowd(7, 300), acting("key", 30, 0, 7), acting("key", 2000, 5, 7), heavy="1000/h"
+    )
+    assert found(reports) == [("heavy_user", "key")]
+    assert hours_in(reports.incidents[0].detected) < 5.2
+
+
+@pytest.mark.parametrize("per_hour", [15, 450])
+def test_a_swarm_under_the_limit_is_one_cohort_with_its_members_and_share(per_hour):
+    usual, swarm = crowd(8, 1000), acting(SWARM, per_hour, 4.2, 6, ["buy"])
+    (incident,) = replay(usual, swarm, heavy="600/h").incidents
+    assert (incident.kind, incident.symbol) == ("cohort", "buy")
+    assert len(set(incident.users) ^ set(SWARM)) <= 3
+    assert hours_in(incident.began) == pytest.approx(4.2, abs=0.05)
+    assert 6 < hours_in(incident.ended) < 7.2
+    share = 60 * per_hour / (60 * per_hour + len(usual) / 8)
+    assert incident.share == pytest.approx(share, rel=0.15)
+
+
+def test_a_rush_of_ordinary_newcomers_is_no_cohort():
+    def visitors(count, since, until, seed):
+        table = crowd(until - since, count, median=0.7, visit=3, seed=seed)
+        return table.assign(time=table.time + since * HOUR, user=table.user + f"-{seed}")
+
+    hourly = [visitors(300, hour, hour + 1, hour) for hour in range(8)]
+    assert found(replay(*hourly, visitors(3000, 6, 7, 99))) == []
+
+
+@pytest.mark.parametrize("cycle", [["buy"], ["cart", "buy", "view"]])
+def test_a_loop_under_the_limit_is_named_with_its_actions(cycle):
+    loop, busy = acting("u7", 300, 4, 5, cycle), acting("busy", 600, 0, 7)
+    reports = replay(crowd(7, 300).query("user != 'u7'"), loop, busy, heavy="1000/h")
+    assert found(reports) == [("loop", "u7")]
+    (incident,) = reports.incidents
+    assert " ".join(cycle) in " ".join(incident.cycle * 2)
+    assert hours_in(incident.began) == pytest.approx(4, abs=0.1)
+    assert 5 < hours_in(incident.ended) < 6.2
+
+
+def test_a_retrying_client_is_a_loop_before_there_is_any_history():
+    reports = replay(crowd(0.5, 5000), acting("client", 36_000, 0.3, 0.5, ["buy"]))
+    assert [(e.users, e.symbol) for e in reports.incidents if e.kind == "loop"] == [
+        (("client",), "buy")
+    ]
+
+
+def test_polling_that_many_users_do_is_no_loop():
+    pollers = acting([f"tab{i}" for i in range(12)], 120, 0, 6, ["ping"])
+    late = acting("tab-late", 200, 4, 6, ["ping"])
+    assert found(replay(crowd(6, 300), pollers, late, heavy="1000/h")) == []
+
+
+def test_a_nightly_job_pages_twice_and_again_when_it_grows():
+    rates = [5000, 5000, 5000, 5000, 50_000]
+    nights = [acting("job", rate, 24 * day + 5, 24 * day + 5.2) for day, rate in enumerate(rates)]
+    reports = replay(crowd(24 * 5, 60), *nights, every="6h")
+    assert [hours_in(each.began) // 24 for each in reports.incidents] == [0, 1, 4]
+    reports = replay(crowd(24 * 5, 60), *nights, every="6h", heavy="500/h")
+    assert len(reports.incidents) == 5
