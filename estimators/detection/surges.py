@@ -27,7 +27,7 @@ class Surges:
     def find(self, seen: Activity, peaks: Floats, windows: Ints, held: Keys) -> list[Finding]:
         """`peaks` and `windows` are each user's own, from `users`."""
         least = np.maximum(MULTIPLE * peaks, FEWEST_EVENTS * seen.event_cost)
-        rows = np.flatnonzero((windows > 0) & (seen.totals >= HOLDS_AT * least[:, 0]))
+        rows = np.flatnonzero((windows > 0) & (seen.totals > HOLDS_AT * least[:, 0]))
         if not len(rows):
             return []
         own, reach, usable = peaks[rows], np.full((len(rows), len(SPANS)), np.inf), None

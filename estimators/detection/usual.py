@@ -105,25 +105,33 @@ class UsualRises:
 
     def __init__(self, window: float, one_in: int) -> None:
         self.daily = DailyPeaks(window, _SIZES, one_in)
-        self.examples = 0
+        self._examples = np.zeros(_SIZES, np.int64)
+
+    @property
+    def examples(self) -> int:
+        return int(self._examples.sum())
 
     def reach(self, peaks: Floats) -> Floats:
-        """Return the value that is still usual for someone with each of these peaks."""
-        return np.asarray(peaks + np.nan_to_num(self.daily.usual)[_size_of(peaks)])
+        """Return the value that is still usual for someone with each of these peaks.
+
+        The lowest peaks are too few to show how far they can rise, so the lower half are pooled.
+        """
+        median = np.searchsorted(self._examples.cumsum(), self.examples / 2)
+        return np.asarray(peaks + np.nan_to_num(self.daily.usual)[_size_of(peaks).clip(median)])
 
     def add(self, end: float, peaks: Floats, values: Floats) -> None:
         if len(peaks):
             rises = np.zeros(_SIZES)
             np.maximum.at(rises, _size_of(peaks), values - peaks)
             self.daily.add(end, np.maximum.accumulate(rises))
-            self.examples += len(peaks)
+            self._examples = self._examples + np.bincount(_size_of(peaks), minlength=_SIZES)
 
     def state(self) -> State:
-        return self.daily.state() | {"examples": self.examples}
+        return self.daily.state() | {"examples": self._examples}
 
     def restore(self, state: State) -> None:
         self.daily.restore(state)
-        self.examples = state["examples"]
+        self._examples = state["examples"]
 
 
 def _size_of(peaks: Floats) -> Ints:
