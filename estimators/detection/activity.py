@@ -1,5 +1,6 @@
 """What detection is told of one window: what each of its costliest users did, and when."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
@@ -14,6 +15,7 @@ Bools: TypeAlias = NDArray[np.bool_]
 
 COLUMNS = 60  # equal stretches of a window, the oldest first
 TWELFTHS = 12
+_TWELFTH_OF = np.eye(TWELFTHS).repeat(COLUMNS // TWELFTHS, axis=0)
 
 
 class Limited(NamedTuple):
@@ -76,6 +78,10 @@ class Activity:
         return np.asarray(self.costs.sum(axis=1))
 
     @cached_property
+    def costs_by_twelfth(self) -> Floats:
+        return by_twelfth(self.costs)
+
+    @cached_property
     def plain_costs(self) -> Floats:
         """The costs by column, less those in groups that have a limit of their own."""
         own = self.limited.group != 0
@@ -84,6 +90,10 @@ class Activity:
         costs = self.costs.copy()
         np.subtract.at(costs, self.limited.user[own], self.limited.costs[own])
         return costs.clip(0)
+
+
+def by_twelfth(by_column: Floats) -> Floats:
+    return by_column @ _TWELFTH_OF
 
 
 class Stretch(NamedTuple):
@@ -109,7 +119,7 @@ def largest_sum(values: Floats) -> Stretch:
     return Stretch(start, stop, sums[rows, stop] - sums[rows, start])
 
 
-def rolling_peaks(values: Floats, spans: Ints) -> Floats:
+def rolling_peaks(values: Floats, spans: Iterable[int]) -> Floats:
     """Return, for each row and span, the most that so many neighbouring columns add up to."""
     sums = _running_sums(values)
     return np.stack([(sums[:, span:] - sums[:, :-span]).max(axis=1) for span in spans], axis=1)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from estimators.detection.activity import TWELFTHS, Activity, Bools, Keys
+from estimators.detection.activity import TWELFTHS, Activity, Bools, Keys, by_twelfth
 from estimators.detection.cases import Case, Finding
 from estimators.detection.usual import DailyPeaks
 from estimators.history.steps import WEEK, State
@@ -38,12 +38,10 @@ class Strangers(NamedTuple):
     @staticmethod
     def of(seen: Activity, unknown: Bools) -> "Strangers":
         rows = np.flatnonzero(unknown & (seen.first >= seen.start))
-        by_twelfth = (
-            seen.counts[rows].reshape(-1, TWELFTHS, seen.counts.shape[1] // TWELFTHS).sum(2)
-        )
-        stay = np.searchsorted(_STAYS, np.count_nonzero(by_twelfth, axis=1), "right") - 1
-        size = _size_of(by_twelfth.sum(axis=1))
-        return Strangers(seen.keys[rows], size, stay.clip(0), (by_twelfth > 0).argmax(axis=1))
+        counts = by_twelfth(seen.counts[rows])
+        stay = np.searchsorted(_STAYS, np.count_nonzero(counts, axis=1), "right") - 1
+        size = _size_of(counts.sum(axis=1))
+        return Strangers(seen.keys[rows], size, stay.clip(0), (counts > 0).argmax(axis=1))
 
     def by_arrival(self) -> Floats:
         """Count them by size, by least stay, and by the twelfths before each one."""

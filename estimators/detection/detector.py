@@ -1,10 +1,12 @@
 """Runs every detector over a stream's windows, and teaches them only what was ordinary."""
 
+import math
 from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 
-from estimators.detection import limits, surges
+from estimators.detection import limits, surges, trail
 from estimators.detection.activity import Activity, Keys, rolling_peaks
 from estimators.detection.cases import Case, Cases, Finding
 from estimators.detection.cohorts import Cohorts, Strangers, least_size
@@ -16,12 +18,19 @@ LAYOUT = 1  # of the state; a change needs a migration in `restore`
 # A cohort is one incident. A member has one of their own only if they are over a limit that was
 # set, or so many times over the automatic one.
 MEMBERS_OVER = 3.0
+FIRST_WINDOWS = 4  # are learned from after waiting for only one more, since any history beats none
+
+
+class _Saved(Protocol):
+    def state(self) -> State: ...
+
+    def restore(self, state: State) -> None: ...
 
 
 class Detector:
     """It has one stream's memory for one length of window, and is for one thread at a time.
 
-    A window is learned from only after the next has ended. By then whoever was on their way to a
+    A window is learned from only after the next three have ended. By then whoever was on their way to a
     threshold in it has a case, and is left out. So an attack does not move what it is judged by.
     """
 
@@ -29,9 +38,13 @@ class Detector:
         """`plain_limit` is the cost a second that was set for all with no limit of their own."""
         self.window, self._plain_limit = window, plain_limit
         self.cases = Cases(window)
-        self._limit, self._surges = limits.AutomaticLimit(window), surges.Surges(window)
+        self._limit = limits.AutomaticLimit(window)
+        # Whoever sets a limit has said that a new user may go up to it.
+        self._surges = surges.Surges(window, of_strangers=plain_limit is None)
         self._cohorts, self._loops = Cohorts(window), Loops(window)
-        self._waiting: State | None = None  # the last whole window
+        self._costs, self._repeats = trail.Trail(), trail.Trail()
+        self._waiting: list[State] = []  # the windows that have yet to be learned from
+        self._observed_at = -math.inf
 
     @property
     def automatic_limit(self) -> float | None:
@@ -56,8 +69,8 @@ class Detector:
         held = self.cases.users("rate")
         found = [
             *self._over_limits(seen, flagged, crowd_limit, held),
-            *self._surges.find(seen, peaks, windows, held),
-            *self._loops.find(seen, Cycles.of(seen), self.cases.users("loop")),
+            *self._surges.find(seen, self._costs, peaks, windows, held),
+            *self._loops.find(seen, Cycles.of(seen, self._repeats), self.cases.users("loop")),
         ]
         members = {user for each in cohorts for user in each.users}
         found = [
@@ -74,31 +87,34 @@ class Detector:
 
         `others` are any more of its users, of whom only the cost is known.
         """
-        if self._waiting:
-            if seen.end <= self._waiting["end"]:
-                return
-            since = self._waiting["end"] - self.window
-            self._learn(self._waiting, self.cases.unusual_users(since, seen.end))
+        if seen.end <= self._observed_at:
+            return
+        self._observed_at = seen.end
+        while len(self._waiting) >= (1 if self._limit.windows < FIRST_WINDOWS else trail.WINDOWS):
+            oldest, *self._waiting = self._waiting
+            self._learn(oldest, self.cases.unusual_users(oldest["end"] - self.window, seen.end))
         peaks, windows = self._surges.users.of(seen.keys, seen.end)
-        cycles, knows_any = Cycles.of(seen), len(self._surges.users) > 0
-        self._waiting = {
+        cycles = Cycles.of(seen, self._repeats)
+        newest = {
             "end": seen.end,
             "users": seen.users,
             "keys": seen.keys,
             "totals": np.stack([seen.totals, seen.counts.sum(axis=1)], axis=1),
-            "plain": rolling_peaks(seen.plain_costs, limits.SPANS),
-            "values": rolling_peaks(seen.costs, surges.SPANS),
-            "peaks": peaks,
-            "windows": windows,
-            "others": [others, their_costs],
-            # Until someone is known everyone is a stranger, which says nothing of later windows.
-            "strangers": list(Strangers.of(seen, windows == 0)) if knows_any else None,
-            "least_size": least_size(seen),
+            "plain": rolling_peaks(seen.plain_costs, limits.SPANS).astype(np.float32),
+            "measures": surges.measures(seen, self._costs).astype(np.float32),
+            "others": [others, their_costs.astype(np.float32)],
             "cycles": [seen.keys[cycles.user], cycles.key, cycles.repeats],
-            "cycle_peaks": self._loops.cycles.of(cycles.key, seen.end)[0][:, 0]
-            if knows_any
-            else None,
+            # Until someone is known everyone is a stranger, which says nothing of later windows.
+            "knew_any": len(self._surges.users) > 0,
+            "peaks": peaks.astype(np.float32),
+            "windows": windows.astype(np.uint8),
+            "strangers": list(Strangers.of(seen, windows == 0)),
+            "least_size": least_size(seen),
+            "cycle_peaks": self._loops.cycles.of(cycles.key, seen.end)[0][:, 0],
         }
+        self._waiting = [*self._waiting, newest]
+        self._costs.add(seen, seen.keys, seen.costs_by_twelfth)
+        self._repeats.add(seen, seen.keys[cycles.user] ^ cycles.key, cycles.by_twelfth)
 
     def state(self) -> State:
         """Return all that is known, as plain values and arrays that later calls do not change."""
@@ -112,15 +128,18 @@ class Detector:
         for name, part in self._parts.items():
             part.restore(state[name])
         self._waiting = state["waiting"]
+        self._observed_at = max((each["end"] for each in self._waiting), default=-math.inf)
 
     @property
-    def _parts(self) -> dict[str, Cases | limits.AutomaticLimit | surges.Surges | Cohorts | Loops]:
+    def _parts(self) -> dict[str, _Saved]:
         return {
             "cases": self.cases,
             "limit": self._limit,
             "surges": self._surges,
             "cohorts": self._cohorts,
             "loops": self._loops,
+            "costs": self._costs,
+            "repeats": self._repeats,
         }
 
     def _over_limits(
@@ -141,17 +160,18 @@ class Detector:
         end, kept = window["end"], ~np.isin(window["keys"], unusual)
         cost, events = window["totals"][kept].sum(axis=0)
         self._limit.learn(end, window["plain"][kept], cost / max(events, 1))
-        values, (others, costs) = window["values"][kept], window["others"]
-        self._surges.learn(end, values, window["peaks"][kept], window["windows"][kept])
+        measures, (others, costs) = window["measures"][kept], window["others"]
         rest = ~np.isin(others, unusual)
         self._surges.users.add(
             end,
             np.append(window["keys"][kept], others[rest]),
-            np.concatenate([values, np.tile(costs[rest, None], len(surges.SPANS))]),
+            np.concatenate([measures, np.tile(costs[rest, None], surges.MEASURES)]),
         )
-        if strangers := window["strangers"]:
+        users, cycles, repeats = window["cycles"]
+        ordinary, peaks = ~np.isin(users, unusual), None
+        if window["knew_any"]:
+            self._surges.learn(end, measures, window["peaks"][kept], window["windows"][kept])
+            strangers, peaks = window["strangers"], window["cycle_peaks"][ordinary]
             new = Strangers(*(column[~np.isin(strangers[0], unusual)] for column in strangers))
             self._cohorts.learn(end, new, window["users"] - (~kept).sum(), window["least_size"])
-        users, cycles, repeats = window["cycles"]
-        kept, peaks = ~np.isin(users, unusual), window["cycle_peaks"]
-        self._loops.learn(end, cycles[kept], repeats[kept], None if peaks is None else peaks[kept])
+        self._loops.learn(end, cycles[ordinary], repeats[ordinary], peaks)

@@ -37,6 +37,11 @@ class AutomaticLimit:
         return np.asarray(np.maximum(allowed, allowed[-1] * SPANS / COLUMNS))
 
     @property
+    def windows(self) -> int:
+        """How many it has learned from."""
+        return self._daily.windows
+
+    @property
     def rate(self) -> float | None:
         """The cost a second that is allowed over a whole window."""
         return None if (allowed := self.thresholds) is None else float(allowed[-1]) / self._window

@@ -7,19 +7,20 @@ import numpy as np
 
 from estimators.detection.activity import COLUMNS, TWELFTHS, Activity, Keys, largest_sum
 from estimators.detection.cases import Finding, findings, is_reported
+from estimators.detection.trail import Trail
 from estimators.detection.usual import OwnPeaks, UsualRises
 from estimators.history.steps import State
 from estimators.profile import Floats, Ints
 
 LONGEST = 6  # actions in a cycle, each of which leads to only one other
-FEWEST_REPEATS = 20  # events in a loop
+FEWEST_REPEATS = 15  # events in a loop
 STRAY_COST = 3  # events of a loop that any other step cancels; more breaks a loop more easily
 MULTIPLE = 2.0  # of the longest that anyone has gone round the same cycle
 MARGIN = 1.5  # over how far that is usually passed
 # Until history knows the cycles, a loop must be so many times as long as all but a few others.
 MULTIPLE_AT_FIRST, FEW = 10.0, 5
 COMMON = 0.8  # If others follow a cycle's actions with it this often, it is how the service works.
-_FEWEST_NOTED = 4
+_FEWEST_NOTED = 3
 _PAIRING = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -30,10 +31,11 @@ class Cycles(NamedTuple):
     key: Keys  # the same wherever the cycle is entered
     steps: Ints  # a row of its steps, which are rows of the UserSteps, and then -1
     by_twelfth: Floats  # its events, less the cost of other steps
-    repeats: Floats  # the most that a run of those adds up to
+    repeats: Floats  # the most that a run of those adds up to, with earlier windows
 
     @staticmethod
-    def of(seen: Activity) -> "Cycles":
+    def of(seen: Activity, trail: Trail) -> "Cycles":
+        """The `trail` has earlier values of `by_twelfth`, by user and cycle."""
         user, previous, action, counts = seen.steps
         order = np.argsort(-counts.sum(axis=1), kind="stable")
         rows, firsts, of_user = np.unique(user[order], return_index=True, return_inverse=True)
@@ -52,10 +54,11 @@ class Cycles(NamedTuple):
         np.add.at(everything, of_user, counts[order])
         within = (counts[steps] * (steps >= 0)[:, :, None]).sum(axis=1)
         by_twelfth = within - STRAY_COST * (everything - within)
-        repeats = largest_sum(by_twelfth).total
         key = (previous[steps] * (action[steps] ^ _PAIRING) * (steps >= 0)).sum(1, np.uint64)
-        kept = closed & (repeats >= _FEWEST_NOTED)
-        return Cycles(rows[kept], key[kept], steps[kept], by_twelfth[kept], repeats[kept])
+        kept = closed & (largest_sum(by_twelfth).total >= _FEWEST_NOTED)
+        rows, key, by_twelfth = rows[kept], key[kept], by_twelfth[kept]
+        repeats = largest_sum(trail.leading_to(seen, seen.keys[rows] ^ key, by_twelfth)).total
+        return Cycles(rows, key, steps[kept], by_twelfth, repeats)
 
 
 class Loops:
@@ -68,9 +71,9 @@ class Loops:
         if self._rises.examples:
             peaks = self.cycles.of(cycles.key, seen.end)[0][:, 0]
             usual = np.maximum(MULTIPLE * peaks, MARGIN * self._rises.reach(peaks))
-            thresholds = usual * self._rises.daily.caution
+            thresholds = usual * self._rises.daily.caution**0.5
         else:
-            others = np.sort(np.append(cycles.repeats, np.full(FEW + 1, _FEWEST_NOTED)))[-FEW - 1]
+            others = np.sort(np.append(cycles.repeats, np.full(FEW + 1, 4)))[-FEW - 1]
             thresholds = np.full(len(cycles.user), MULTIPLE_AT_FIRST * others)
         strengths = cycles.repeats / np.maximum(thresholds, FEWEST_REPEATS)
         reported = np.flatnonzero(is_reported(strengths, seen.keys[cycles.user], held))

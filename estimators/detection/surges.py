@@ -1,4 +1,8 @@
-"""Finds the users who are far above their own usual rate, as when a key has leaked."""
+"""Finds the users who are far above their own usual rate, as when a key has leaked.
+
+People come in visits, and one long visit can be many times their usual. So besides a user's cost,
+their steady cost is compared: what is left without their few busiest twelfths of a window.
+"""
 
 from dataclasses import replace
 
@@ -6,50 +10,65 @@ import numpy as np
 
 from estimators.detection.activity import COLUMNS, Activity, Keys, rolling_peaks
 from estimators.detection.cases import HOLDS_AT, Finding, findings, is_reported
+from estimators.detection.trail import Trail
 from estimators.detection.usual import OwnPeaks, UsualRises
 from estimators.history.steps import State
 from estimators.profile import Floats, Ints
 
-SPANS = np.array([COLUMNS // 4, COLUMNS])  # the shorter one tells sooner
-MULTIPLE = 2.5  # of a user's own peak; less would name those who only have a busy day
-MARGIN = 1.5  # over what ordinary users of their size reach
-FEWEST_EVENTS = 12  # of the mean cost
+# The measures are the cost in a quarter of the window and in all of it, and the steady cost in the
+# window and in the whole trail. For each, less names smaller surges, and more ordinary users.
+FEWEST_EVENTS = np.array([30, 30, 8, 10])  # of the mean cost
+MARGINS = np.array([1.75, 1.75, 1.5, 1.4])  # over what ordinary users of their size reach
+MULTIPLE = 2.0  # of a user's own peak
+MEASURES, _WINDOW, _STEADY = len(MARGINS), 1, 2
+_VISIT = 2  # twelfths, since a visit can lie across the edge of one
 # The peak of a user who has been in few windows says less, so such users are compared apart.
-_WINDOWS_KNOWN = np.array([1, 3, 8])
-_FEWEST_EXAMPLES = 100  # of users who came back; with fewer, the less known ones stand in
+_WINDOWS_KNOWN = np.array([0, 1, 3, 8])
+_FEWEST_EXAMPLES = 100  # with fewer, the users who are less known stand in
+
+
+def measures(seen: Activity, trail: Trail, rows: Ints | slice = slice(None)) -> Floats:
+    """Return the MEASURES of these users. The `trail` has costs by user."""
+    twelfths = seen.costs_by_twelfth[rows]
+    longer = trail.leading_to(seen, seen.keys[rows], twelfths)
+    steady = [
+        np.sort(costs, axis=1)[:, :-busiest].sum(axis=1)
+        for costs, busiest in ((twelfths, _VISIT), (longer, _VISIT + 1))
+    ]
+    return np.column_stack([rolling_peaks(seen.costs[rows], [COLUMNS // 4, COLUMNS]), *steady])
 
 
 class Surges:
-    def __init__(self, window: float) -> None:
-        self.users = OwnPeaks(len(SPANS))
-        self._rises = [[UsualRises(window, one_in=10) for _ in SPANS] for _ in _WINDOWS_KNOWN]
+    def __init__(self, window: float, of_strangers: bool) -> None:
+        """`of_strangers` says that a new user is named too, if steadier than newcomers are."""
+        self.users, self._of_strangers = OwnPeaks(MEASURES), of_strangers
+        self._rises = [[UsualRises(window, 6) for _ in MARGINS] for _ in _WINDOWS_KNOWN]
 
-    def find(self, seen: Activity, peaks: Floats, windows: Ints, held: Keys) -> list[Finding]:
+    def find(
+        self, seen: Activity, trail: Trail, peaks: Floats, windows: Ints, held: Keys
+    ) -> list[Finding]:
         """`peaks` and `windows` are each user's own, from `users`."""
         least = np.maximum(MULTIPLE * peaks, FEWEST_EVENTS * seen.event_cost)
-        rows = np.flatnonzero((windows > 0) & (seen.totals > HOLDS_AT * least[:, 0]))
+        # The trail counts only for those who are still at it.
+        enough = np.minimum(least[:, :-1].min(axis=1), least[:, -1] / 4)
+        rows = np.flatnonzero(seen.totals > HOLDS_AT * enough)
         if not len(rows):
             return []
-        own, reach, usable = peaks[rows], np.full((len(rows), len(SPANS)), np.inf), None
-        for fewest, rises in zip(_WINDOWS_KNOWN, self._rises, strict=True):
-            if usable := rises if rises[0].examples >= _FEWEST_EXAMPLES else usable:
-                known = windows[rows] >= fewest
-                for span, each in enumerate(usable):
-                    reach[known, span] = each.reach(own[known, span]) * each.daily.caution**0.5
-        thresholds = np.maximum(least[rows], MARGIN * reach)
-        strengths = (rolling_peaks(seen.costs[rows], SPANS) / thresholds).max(axis=1)
-        kept = is_reported(strengths, seen.keys[rows], held)
-        rows, usual = rows[kept], own[kept, -1] / seen.window
-        between = np.sqrt(usual * thresholds[kept, -1] / seen.window)
+        thresholds = np.maximum(least[rows], MARGINS * self._reach(peaks[rows], windows[rows]))
+        strengths = (measures(seen, trail, rows) / thresholds).max(axis=1)
+        rows = rows[kept := is_reported(strengths, seen.keys[rows], held)]
+        usual, now = peaks[rows, _WINDOW] / seen.window, seen.totals[rows] / seen.window
+        between = np.minimum(usual, now / 2)
         found = findings("user_surge", seen, rows, strengths[kept], seen.costs[rows], between)
         return [replace(each, usual=rate) for each, rate in zip(found, usual.tolist(), strict=True)]
 
     def learn(self, end: float, values: Floats, peaks: Floats, windows: Ints) -> None:
-        """Add what ordinary users reached in each of the SPANS, beside their earlier peaks."""
+        """Add the measures of ordinary users, beside their earlier peaks."""
         classes = np.searchsorted(_WINDOWS_KNOWN, windows, "right") - 1
         for known, rises in enumerate(self._rises):
-            for span, each in enumerate(rises):
-                each.add(end, peaks[classes == known, span], values[classes == known, span])
+            own, reached = peaks[classes == known], values[classes == known]
+            for measure, each in enumerate(rises):
+                each.add(end, own[:, measure], reached[:, measure])
 
     def state(self) -> State:
         rises = [each.state() for row in self._rises for each in row]
@@ -57,7 +76,18 @@ class Surges:
 
     def restore(self, state: State) -> None:
         self.users.restore(state["users"])
-        for each, saved in zip(
-            (e for row in self._rises for e in row), state["rises"], strict=True
-        ):
+        rises = (each for row in self._rises for each in row)
+        for each, saved in zip(rises, state["rises"], strict=True):
             each.restore(saved)
+
+    def _reach(self, peaks: Floats, windows: Ints) -> Floats:
+        """Return what is usual for users with these pasts, or infinity if that is not known."""
+        reach, usable = np.full(peaks.shape, np.inf), None
+        for fewest, rises in zip(_WINDOWS_KNOWN, self._rises, strict=True):
+            if usable := rises if rises[0].examples >= _FEWEST_EXAMPLES else usable:
+                known = windows >= fewest
+                for measure, each in enumerate(usable):
+                    reach[known, measure] = each.reach(peaks[known, measure])
+                reach[known] *= usable[0].daily.caution ** (0.5 if fewest else 1)
+        reach[windows == 0, : _STEADY if self._of_strangers else None] = np.inf
+        return reach

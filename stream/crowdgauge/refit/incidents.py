@@ -57,6 +57,8 @@ def of_users(incident: Incident, symbol_share: float, config: Counting) -> Incid
         )
     elif incident.kind == "loop":
         what, doing = f"repeats {' → '.join(incident.cycle)}, at {units.rate(rate)}", ""
+    elif incident.usual_rate == 0:
+        what = f"is new, and {pace} more steadily than newcomers do"
     elif incident.usual_rate is not None:
         what = f"{pace} against their usual peak of {units.amount(incident.usual_rate)}"
     elif incident.kind == "user_surge":

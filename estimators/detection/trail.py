@@ -1,0 +1,42 @@
+"""Lengthens a window by the two before it, since what is slow shows only by going on."""
+
+import math
+
+import numpy as np
+
+from estimators.detection.activity import TWELFTHS, Activity, Keys
+from estimators.history.steps import State
+from estimators.profile import Floats
+
+WINDOWS = 3  # with the present one
+
+
+class Trail:
+    """A value for each key in each twelfth of the last few windows, which do not overlap."""
+
+    def __init__(self) -> None:
+        self._windows: list[tuple[float, Keys, Floats]] = []  # with their starts, keys in order
+
+    def add(self, seen: Activity, keys: Keys, by_twelfth: Floats) -> None:
+        order = np.argsort(keys)
+        latest = seen.start, keys[order], by_twelfth[order].astype(np.float32)
+        self._windows = [*self._windows, latest][-WINDOWS:]
+
+    def leading_to(self, seen: Activity, keys: Keys, by_twelfth: Floats) -> Floats:
+        """Return these keys' values in the present window, after those that came before it."""
+        before = (WINDOWS - 1) * TWELFTHS
+        values = np.zeros((len(keys), before + TWELFTHS))
+        values[:, before:] = by_twelfth
+        for start, known, earlier in (each for each in self._windows if len(each[1])):
+            # Rounding up drops a twelfth that the present window has a part of.
+            first = before + math.ceil((start - seen.start) / seen.window * TWELFTHS - 1e-6)
+            columns = np.arange(max(first, 0), min(first + TWELFTHS, before))
+            rows = np.searchsorted(known, keys).clip(max=len(known) - 1)
+            values[:, columns] += earlier[rows][:, columns - first] * (known[rows] == keys)[:, None]
+        return values
+
+    def state(self) -> State:
+        return {"windows": self._windows}
+
+    def restore(self, state: State) -> None:
+        self._windows = state["windows"]
