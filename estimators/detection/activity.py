@@ -56,6 +56,7 @@ class Activity:
     last: Floats
     counts: Floats  # by column
     costs: Floats  # by column
+    plain_costs: Floats  # the same, less those in groups that have a limit of their own
     limited: Limited
     steps: UserSteps
 
@@ -80,16 +81,6 @@ class Activity:
     @cached_property
     def costs_by_twelfth(self) -> Floats:
         return by_twelfth(self.costs)
-
-    @cached_property
-    def plain_costs(self) -> Floats:
-        """The costs by column, less those in groups that have a limit of their own."""
-        own = self.limited.group != 0
-        if not own.any():
-            return self.costs
-        costs = self.costs.copy()
-        np.subtract.at(costs, self.limited.user[own], self.limited.costs[own])
-        return costs.clip(0)
 
 
 def by_twelfth(by_column: Floats) -> Floats:

@@ -22,7 +22,8 @@ HABIT_DAYS, HABIT_GROWTH, HABIT_KEPT = 2, 2.0, 5 * WEEK
 # that are under NEAR times their threshold are then learned from.
 NOISY_WINDOWS, NEAR = 4, 2.0
 _MOST_CLOSED = 5000
-_BRIEFEST = 1 / 360  # of a window: the shortest time over which a rate is taken
+# A rate is taken over at least this much of a window, or the first if it is of under _FEW events.
+_BRIEFEST, _FEW = (1 / 12, 1 / 360), 30
 
 
 @dataclass(frozen=True)
@@ -74,10 +75,11 @@ def findings(
         return []
     start, stop, _ = largest_sum(costs - rates[:, None] * seen.column_seconds)
     stop, columns = np.where(stop > start, stop, costs.shape[1]), np.arange(costs.shape[1])
-    cost = (costs * ((start[:, None] <= columns) & (columns < stop[:, None]))).sum(axis=1)
+    inside = (start[:, None] <= columns) & (columns < stop[:, None])
+    cost, events = ((each * inside).sum(axis=1) for each in (costs, seen.counts[rows]))
     began = np.maximum(seen.start + start * seen.column_seconds, seen.first[rows])
     ended = np.minimum(seen.start + stop * seen.column_seconds, seen.last[rows])
-    paces = cost / np.maximum(ended - began, _BRIEFEST * seen.window)
+    paces = cost / np.maximum(ended - began, np.where(events < _FEW, *_BRIEFEST) * seen.window)
     shares = seen.share(paces, seen.totals[rows])
     columns_of_findings = (
         each.tolist() for each in (seen.keys[rows], strengths, began, paces, shares)
@@ -107,8 +109,7 @@ class Cases:
         }
         if len(openings) >= NOISY_WINDOWS:
             recent = [case for case in recent if not _is_near(case.finding)]
-        # A surge that lasts for a week is how that user is now.
-        recent = [c for c in recent if c.finding.kind != "user_surge" or now - c.detected < WEEK]
+        recent = [case for case in recent if not _proved_ordinary(case, now)]
         return np.array([user for case in recent for user in case.finding.users], np.uint64)
 
     def update(
@@ -129,7 +130,7 @@ class Cases:
             if _gravity(finding) > _gravity(case.finding):
                 case.finding = replace(finding, began=case.finding.began)
             if not case.announced and not _is_habit(case.finding, habits.get(subject, {})):
-                case.announced = subject[0] == "cohort" or not is_exempt(subject[1])
+                case.announced = 2 * sum(map(is_exempt, finding.users)) <= len(finding.users)
                 case.detected = now if case.announced else case.detected
             if case.announced and before != (case.finding, True):
                 changed.append(case)
@@ -178,6 +179,12 @@ def _gravity(finding: Finding) -> tuple[bool, float]:
 
 def _is_near(finding: Finding) -> bool:
     return finding.strength < NEAR and not finding.is_set
+
+
+def _proved_ordinary(case: Case, now: float) -> bool:
+    """A mild surge that is over was a busy spell. One that lasts a week is how the user is now."""
+    was_mild = case.ended is not None and _is_near(case.finding)
+    return case.finding.kind == "user_surge" and (was_mild or now - case.detected >= WEEK)
 
 
 def _is_habit(finding: Finding, earlier: dict[float, float]) -> bool:

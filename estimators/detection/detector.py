@@ -30,17 +30,15 @@ class _Saved(Protocol):
 class Detector:
     """It has one stream's memory for one length of window, and is for one thread at a time.
 
-    A window is learned from only after the next three have ended. By then whoever was on their way to a
-    threshold in it has a case, and is left out. So an attack does not move what it is judged by.
+    A window is learned from only after three more have ended. By then whoever was on their way to
+    a threshold in it has a case, and is left out. So an attack does not move what it is judged by.
     """
 
-    def __init__(self, window: float, plain_limit: float | None = None) -> None:
-        """`plain_limit` is the cost a second that was set for all with no limit of their own."""
-        self.window, self._plain_limit = window, plain_limit
+    def __init__(self, window: float, is_limit_set: bool = False) -> None:
+        """If `is_limit_set` for everyone, the automatic one is learned but not applied."""
+        self.window, self._is_limit_set = window, is_limit_set
         self.cases = Cases(window)
-        self._limit = limits.AutomaticLimit(window)
-        # Whoever sets a limit has said that a new user may go up to it.
-        self._surges = surges.Surges(window, of_strangers=plain_limit is None)
+        self._limit, self._surges = limits.AutomaticLimit(window), surges.Surges(window)
         self._cohorts, self._loops = Cohorts(window), Loops(window)
         self._costs, self._repeats = trail.Trail(), trail.Trail()
         self._waiting: list[State] = []  # the windows that have yet to be learned from
@@ -111,6 +109,7 @@ class Detector:
             "strangers": list(Strangers.of(seen, windows == 0)),
             "least_size": least_size(seen),
             "cycle_peaks": self._loops.cycles.of(cycles.key, seen.end)[0][:, 0],
+            "knew_cycles": len(self._loops.cycles) > 0,
         }
         self._waiting = [*self._waiting, newest]
         self._costs.add(seen, seen.keys, seen.costs_by_twelfth)
@@ -146,13 +145,9 @@ class Detector:
         self, seen: Activity, flagged: Keys, crowd_limit: float | None, held: Keys
     ) -> list[Finding]:
         found, thresholds = limits.over_set_limits(seen, flagged, held), self._limit.thresholds
-        if self._plain_limit is not None:
-            if thresholds is None:
-                return found
-            return found + limits.heading_for_limit(seen, thresholds, self._plain_limit, held)
         if thresholds is None and crowd_limit is not None:
             thresholds = np.full(len(limits.SPANS), crowd_limit * seen.window)
-        if thresholds is None:
+        if thresholds is None or self._is_limit_set:
             return found
         return found + limits.over_automatic_limit(seen, thresholds, flagged, held)
 
@@ -168,10 +163,11 @@ class Detector:
             np.concatenate([measures, np.tile(costs[rest, None], surges.MEASURES)]),
         )
         users, cycles, repeats = window["cycles"]
-        ordinary, peaks = ~np.isin(users, unusual), None
+        ordinary = ~np.isin(users, unusual)
+        peaks = window["cycle_peaks"][ordinary] if window["knew_cycles"] else None
+        self._loops.learn(end, cycles[ordinary], repeats[ordinary], peaks)
         if window["knew_any"]:
             self._surges.learn(end, measures, window["peaks"][kept], window["windows"][kept])
-            strangers, peaks = window["strangers"], window["cycle_peaks"][ordinary]
+            strangers = window["strangers"]
             new = Strangers(*(column[~np.isin(strangers[0], unusual)] for column in strangers))
             self._cohorts.learn(end, new, window["users"] - (~kept).sum(), window["least_size"])
-        self._loops.learn(end, cycles[ordinary], repeats[ordinary], peaks)

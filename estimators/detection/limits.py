@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from estimators.detection.activity import COLUMNS, Activity, Keys, largest_sum, rolling_peaks
-from estimators.detection.cases import HOLDS_AT, Finding, Kind, findings, is_reported
+from estimators.detection.cases import HOLDS_AT, Finding, findings, is_reported
 from estimators.detection.usual import DailyPeaks
 from estimators.history.steps import State
 from estimators.profile import Floats
@@ -16,7 +16,6 @@ FEWEST_EVENTS = 12  # of the mean cost; so few are never over an automatic limit
 FEWEST_EXAMPLES = 50  # users in windows, before there is an automatic limit
 # A limit such as 5/s is not meant for a page that loads 30 files, so bursts are judged over this.
 SHORTEST_PERIOD = 600.0
-FASTER_Z = 5.0  # standard deviations, by which a burst must be faster than a set limit
 
 
 class AutomaticLimit:
@@ -90,25 +89,7 @@ def over_automatic_limit(
     seen: Activity, thresholds: Floats, flagged: Keys, held: Keys
 ) -> list[Finding]:
     """Find those who pass the threshold of any span, and those whom a model has `flagged`."""
-    return _over("heavy_user", seen, thresholds, thresholds[-1] / seen.window, flagged, held)
-
-
-def heading_for_limit(
-    seen: Activity, thresholds: Floats, limit: float, held: Keys
-) -> list[Finding]:
-    """Find those who go clearly faster than a set limit, in a burst that no ordinary user has.
-
-    They have not yet used up what it allows, so each is a surge until they do.
-    """
-    allowed = limit * seen.column_seconds * SPANS
-    thresholds = np.maximum(thresholds, allowed + FASTER_Z * np.sqrt(allowed * seen.event_cost))
-    thresholds[-1] = np.inf  # A whole window at that rate is judged by the limit itself.
-    return _over("user_surge", seen, thresholds, limit, held[:0], held)
-
-
-def _over(
-    kind: Kind, seen: Activity, thresholds: Floats, limit: float, flagged: Keys, held: Keys
-) -> list[Finding]:
+    limit = float(thresholds[-1]) / seen.window
     rows = np.flatnonzero(seen.totals >= HOLDS_AT * thresholds.min())
     if not len(rows):
         return []
@@ -117,6 +98,6 @@ def _over(
     strengths[np.isin(keys, flagged) & (strengths >= HOLDS_AT) & (strengths < 1)] = 1
     kept = is_reported(strengths, keys, held)
     found = findings(
-        kind, seen, rows[kept], strengths[kept], costs[kept], np.full(kept.sum(), limit)
+        "heavy_user", seen, rows[kept], strengths[kept], costs[kept], np.full(kept.sum(), limit)
     )
-    return [replace(each, limit=float(limit)) for each in found]
+    return [replace(each, limit=limit) for each in found]

@@ -20,7 +20,8 @@ from estimators.profile import Floats, Ints
 FEWEST_EVENTS = np.array([30, 30, 8, 10])  # of the mean cost
 MARGINS = np.array([1.75, 1.75, 1.5, 1.4])  # over what ordinary users of their size reach
 MULTIPLE = 2.0  # of a user's own peak
-MEASURES, _WINDOW, _STEADY = len(MARGINS), 1, 2
+MEASURES = len(MARGINS)
+_QUARTER, _WINDOW, _STEADY = range(3)
 _VISIT = 2  # twelfths, since a visit can lie across the edge of one
 # The peak of a user who has been in few windows says less, so such users are compared apart.
 _WINDOWS_KNOWN = np.array([0, 1, 3, 8])
@@ -39,10 +40,9 @@ def measures(seen: Activity, trail: Trail, rows: Ints | slice = slice(None)) -> 
 
 
 class Surges:
-    def __init__(self, window: float, of_strangers: bool) -> None:
-        """`of_strangers` says that a new user is named too, if steadier than newcomers are."""
-        self.users, self._of_strangers = OwnPeaks(MEASURES), of_strangers
-        self._rises = [[UsualRises(window, 6) for _ in MARGINS] for _ in _WINDOWS_KNOWN]
+    def __init__(self, window: float) -> None:
+        self.users = OwnPeaks(MEASURES)
+        self._rises = [[UsualRises(window, one_in=10) for _ in MARGINS] for _ in _WINDOWS_KNOWN]
 
     def find(
         self, seen: Activity, trail: Trail, peaks: Floats, windows: Ints, held: Keys
@@ -54,11 +54,20 @@ class Surges:
         rows = np.flatnonzero(seen.totals > HOLDS_AT * enough)
         if not len(rows):
             return []
-        thresholds = np.maximum(least[rows], MARGINS * self._reach(peaks[rows], windows[rows]))
-        strengths = (measures(seen, trail, rows) / thresholds).max(axis=1)
+        reach = self._reach(peaks[rows], windows[rows])
+        # A new user is named only for being steadier than newcomers are, and not at all under a
+        # limit that was set: that says how far they may go.
+        reach[windows[rows] == 0, :_STEADY] = np.inf
+        reach[(windows[rows] == 0) & np.isin(rows, seen.limited.user)] = np.inf
+        thresholds = np.maximum(least[rows], MARGINS * reach + np.sqrt(reach * seen.event_cost))
+        measured = measures(seen, trail, rows)
+        strengths = (measured / thresholds).max(axis=1)
+        # However steady, it is no surge while the window has less than they have had before.
+        above = seen.totals[rows] / np.maximum(peaks[rows, _WINDOW], 1e-9 * seen.totals[rows])
+        strengths = np.minimum(strengths, above)
         rows = rows[kept := is_reported(strengths, seen.keys[rows], held)]
-        usual, now = peaks[rows, _WINDOW] / seen.window, seen.totals[rows] / seen.window
-        between = np.minimum(usual, now / 2)
+        usual = peaks[rows, _WINDOW] / seen.window
+        between = np.sqrt(usual * 4 * measured[kept, _QUARTER] / seen.window)
         found = findings("user_surge", seen, rows, strengths[kept], seen.costs[rows], between)
         return [replace(each, usual=rate) for each, rate in zip(found, usual.tolist(), strict=True)]
 
@@ -89,5 +98,4 @@ class Surges:
                 for measure, each in enumerate(usable):
                     reach[known, measure] = each.reach(peaks[known, measure])
                 reach[known] *= usable[0].daily.caution ** (0.5 if fewest else 1)
-        reach[windows == 0, : _STEADY if self._of_strangers else None] = np.inf
         return reach

@@ -15,7 +15,7 @@ class Trail:
     """A value for each key in each twelfth of the last few windows, which do not overlap."""
 
     def __init__(self) -> None:
-        self._windows: list[tuple[float, Keys, Floats]] = []  # with their starts, keys in order
+        self._windows: list[tuple[float, Keys, np.ndarray]] = []  # with their starts, keys in order
 
     def add(self, seen: Activity, keys: Keys, by_twelfth: Floats) -> None:
         order = np.argsort(keys)

@@ -97,6 +97,7 @@ class Replay:
         self._task.move_on(lambda _: end - 1)
         cut_short = end - self._bounds.last > max(self._bounds.pause, SECOND)
         own = self._task.snapshot(self._merger.choose)
+        self._task.move_on(lambda _: end)  # The window closes, so the history has seen it.
         self.snapshot = self._merger.merged([own], lacking=cut_short)
         reports = self._refitter.reports(self.snapshot)
         self._note_incidents()

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from crowdgauge.config.model import Counting
 from crowdgauge.config.units import SECOND, spell
 from crowdgauge.quantities import Units, counted, percent
 from crowdgauge.report import Incident
@@ -25,7 +24,10 @@ def described(
     found: history.Incident, stream: str, window: str, group: str | None, timezone: str
 ) -> Incident:
     since = Units(timezone=timezone).time(found.began, _SINCE)
-    if found.kind == "mix_change":
+    if found.previous is not None:
+        had = f"is {found.observed:.0%} of users' steps"
+        what = f"{found.previous} → {found.symbol} {had} against a usual {found.usual:.0%}"
+    elif found.kind == "mix_change":
         had = f"is {found.observed:.0%} of the events"
         what = f"{found.symbol} {had} against a usual {found.usual:.0%}"
     else:
@@ -45,10 +47,10 @@ def described(
     )
 
 
-def of_users(incident: Incident, symbol_share: float, config: Counting) -> Incident:
+def of_users(incident: Incident, symbol_share: float, units: Units) -> Incident:
     """Say who, how much, doing what and since when. `symbol_share` is that of its main symbol."""
-    units, rate, count = Units.of(config), incident.rate or 0, incident.user_count
-    pace = f"{'spends' if config.weight else 'sends'} {units.rate(rate)}"
+    rate, count = incident.rate or 0, incident.user_count
+    pace = f"{'spends' if units.weight else 'sends'} {units.rate(rate)}"
     doing = f", mostly {incident.symbol}" if incident.symbol and symbol_share >= 0.5 else ""
     if incident.kind == "cohort":
         each = f"about {units.rate(rate / max(count, 1))} each"
@@ -61,8 +63,6 @@ def of_users(incident: Incident, symbol_share: float, config: Counting) -> Incid
         what = f"is new, and {pace} more steadily than newcomers do"
     elif incident.usual_rate is not None:
         what = f"{pace} against their usual peak of {units.amount(incident.usual_rate)}"
-    elif incident.kind == "user_surge":
-        what = f"{pace} and is heading for the limit of {units.amount(incident.limit or 0)}"
     else:
         what = f"{pace} against a limit of {units.amount(incident.limit or 0)}"
     where = f" in {incident.group}" if incident.group else ""

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from crowdgauge.config.model import Counting
 from crowdgauge.config.units import SECOND
+from crowdgauge.refit.transitions import commonest
 from crowdgauge.store.ring import Ring
 from crowdgauge.store.snapshot import WindowSnapshot
 from crowdgauge.store.summary import Summaries, Summary
@@ -42,4 +43,5 @@ def observation_of(
         symbols,
         Groups(sizes.group, sizes.users, sizes.events) if config.group_by else None,
         whole=not window.partial,
+        transitions=commonest(mix.transitions) if mix and mix.transitions else None,
     )

@@ -11,6 +11,7 @@ from crowdgauge.refit.fits import Fits, refit
 from crowdgauge.refit.heavy import with_flags
 from crowdgauge.refit.stream_history import StreamHistory
 from crowdgauge.refit.symbols import symbol_report
+from crowdgauge.refit.transitions import most_changed
 from crowdgauge.report import Records, Report
 from crowdgauge.state.format import State
 from crowdgauge.store.groups import group_key
@@ -88,7 +89,9 @@ class Refitter:
                     new_users=outlook.new_users or activity.new_users,
                     audience=outlook.audience or activity.audience,
                 )
-        symbols = symbols and replace(symbols, usual=outlook.usual_mix)
+        if symbols:
+            changed = most_changed(symbols.transitions or {}, outlook.usual_transitions)
+            symbols = replace(symbols, usual=outlook.usual_mix, changed_transitions=changed)
         return replace(report, activity=activity, symbols=symbols, judged=outlook.judged)
 
     def group_report(

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from crowdgauge.config.model import Counting
 from crowdgauge.config.units import SECOND
 from crowdgauge.decode.text import Keys
+from crowdgauge.quantities import Units
 from crowdgauge.refit.incidents import INCIDENTS_KEPT, of_users, with_id
 from crowdgauge.refit.watched import Watched
 from crowdgauge.report import Incident
@@ -28,12 +29,13 @@ class UserIncidents:
         self, stream: str, config: Counting, rings: Mapping[str, Ring], judged: str
     ) -> None:
         self._stream, self._config, self._judged = stream, config, judged
-        plain = rate.per_second if (rate := config.limits.get(None)) else None
         self._detectors = {
-            name: Detector(ring.length / SECOND, plain) for name, ring in rings.items()
+            name: Detector(ring.length / SECOND, None in config.limits)
+            for name, ring in rings.items()
         }
         self._judged_at = dict.fromkeys(rings, 0.0)
         self._crowd_limits: dict[str, float | None] = dict.fromkeys(rings)
+        self._units = Units.of(config)
         self._groups = {group_key(name): name for name in config.limits if name}
         self._told: dict[_Place, Incident] = {}
         self._names: dict[int, str] = {}  # of the users in open cases, who may have left the window
@@ -84,9 +86,7 @@ class UserIncidents:
                 watched.activity,
                 flagged,
                 self._crowd_limits[name],
-                lambda key: any(
-                    map(self._config.is_exempt, watched.names(key_array(key)).values())
-                ),
+                lambda key: self._config.is_exempt(watched.name_of(key)),
             )
         if turned:
             sample = window.users.of_groups(key_array(WHOLE))
@@ -117,9 +117,8 @@ class UserIncidents:
             self._names = dict(state["names"]) | self._names
 
     def _tell(self, changed: list[Case], watched: Watched) -> None:
-        self._names |= watched.names(
-            key_array(*(k for case in changed for k in case.finding.users))
-        )
+        named = ((key, watched.name_of(key)) for case in changed for key in case.finding.users)
+        self._names |= {key: name for key, name in named if name}
         taken = {each.id for each in self._told.values()}
         for case in changed:
             place = _place_of(case)
@@ -138,11 +137,9 @@ class UserIncidents:
         self._names = {key: self._names[key] for key in users if key in self._names}
 
     def _described(self, case: Case, watched: Watched, before: Incident | None) -> Incident:
-        found, keys = case.finding, key_array(*case.finding.users)
-        names = ((key, self._names.get(key) or f"#{key:016x}") for key in found.users)
-        users = sorted(
-            name for _, name in names if len(keys) == 1 or not self._config.is_exempt(name)
-        )
+        found, keys = case.finding, case.finding.users
+        names = (self._names.get(key) or f"#{key:016x}" for key in keys)
+        users = sorted(name for name in names if len(keys) == 1 or not self._config.is_exempt(name))
         cycle = tuple(watched.symbol_names.get(key, "?") for key in found.cycle)
         symbol, share = (cycle[0], 1.0) if cycle else watched.main_symbol(keys, found.began)
         group = before.group if before else self._groups.get(found.group) or watched.group_of(keys)
@@ -165,7 +162,7 @@ class UserIncidents:
             share=found.share,
             cycle=cycle,
         )
-        return of_users(incident, share, self._config)
+        return of_users(incident, share, self._units)
 
 
 def _place_of(case: Case) -> _Place:

@@ -1,5 +1,7 @@
 """Turns a snapshot's watched users into what the detectors take, and back into names."""
 
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
@@ -7,7 +9,7 @@ import numpy as np
 from crowdgauge.config.model import Counting
 from crowdgauge.config.units import SECOND
 from crowdgauge.decode.text import Ints, Keys
-from crowdgauge.store.groups import group_key
+from crowdgauge.store.by_limit import limits_by_key, rest_of, under_own_limits
 from crowdgauge.store.key_index import KeyIndex, positions
 from crowdgauge.store.snapshot import OTHER, WHOLE, WindowSnapshot, key_array
 from estimators.detection import COLUMNS, Activity, Limited, UserSteps
@@ -19,9 +21,7 @@ class Watched:
 
     def __init__(self, window: WindowSnapshot, config: Counting) -> None:
         self._window, self._config = window, config
-        self._own = key_array(*(group_key(name) for name in config.limits if name))
-        rows = window.watched[np.argsort(window.watched.group != WHOLE, kind="stable")]
-        self._users, self._index = rows.reduced(rows.key), KeyIndex()
+        self._users, self._index = window.watched[window.watched.group == WHOLE], KeyIndex()
         self._index.add(self._users.key)
 
     @cached_property
@@ -40,8 +40,10 @@ class Watched:
         rows = positions(panes.pairs, users.pairs)
         counts = by_column(rows, len(users), panes.count)
         costs = by_column(rows, len(users), panes.cost) if window.weighted else counts
-        own = window.watched.of_groups(self._own)
+        own = under_own_limits(window.watched, self._config)
         own_costs = by_column(positions(panes.pairs, own.pairs), len(own), panes.cost)
+        owners = self._index.find(own.key).astype(np.int64)
+        plain = rest_of(costs, owners, own_costs) if len(own) else costs
         return Activity(
             start=start / SECOND,
             end=(end + 1) / SECOND,
@@ -55,35 +57,43 @@ class Watched:
             last=users.last / SECOND,
             counts=counts,
             costs=costs,
-            limited=self._limited(costs, self._index.find(own.key), own.group, own_costs),
+            plain_costs=plain,
+            limited=self._limited(owners, own.group, own_costs, plain),
             steps=self._steps(),
         )
 
-    def names(self, keys: Keys) -> dict[int, str]:
-        """Return the ids of those of these users that the snapshot has one for."""
-        users = self._users[(rows := self._index.find(keys))[rows >= 0]]
-        named = zip(users.key.tolist(), users.name.strings(), strict=True)
-        return {key: name for key, name in named if name}
+    def name_of(self, key: int) -> str:
+        """Return a user's id, or nothing if the snapshot does not have it."""
+        return self._users.name.string(self._rows[key]) if key in self._rows else ""
 
-    def group_of(self, keys: Keys) -> str | None:
+    def group_of(self, keys: Iterable[int]) -> str | None:
         """Name the group that nearly all of these users lately acted in, if there is one."""
-        groups = self._users.group_name[(rows := self._index.find(keys))[rows >= 0]]
-        _, firsts, users = np.unique(groups.keys(), return_index=True, return_counts=True)
-        if not len(groups) or users.max() < 0.9 * len(groups):
-            return None
-        return groups.string(firsts[users.argmax()]) or None
+        rows = (self._rows[key] for key in keys if key in self._rows)
+        groups = Counter(map(self._users.group_name.string, rows))
+        return next((g for g, n in groups.items() if g and n >= 0.9 * groups.total()), None)
 
-    def main_symbol(self, keys: Keys, since: float) -> tuple[str | None, float]:
+    def main_symbol(self, keys: Iterable[int], since: float) -> tuple[str | None, float]:
         """Return what these users have done most since then, and its share of their events."""
-        seen, steps = self.activity, self._window.user_steps
-        rows = np.isin(steps.user, keys)
-        first = int(np.clip((since - seen.start) * 12 // seen.window, 0, 11))
-        symbols, of_step = np.unique(steps.symbol[rows], return_inverse=True)
-        events = np.bincount(of_step, steps.by_age[rows, first:].sum(axis=1))
-        if not events.sum():
+        seen, events = self.activity, Counter[int]()
+        first = min(max(int((since - seen.start) * 12 // seen.window), 0), 11)
+        for symbol, by_age in (step for key in keys for step in self._steps_of.get(key, ())):
+            events[symbol] += sum(by_age[first:])
+        if not events.total():
             return None, 0.0
-        name = self.symbol_names.get(int(symbols[events.argmax()]))
-        return name, float(events.max() / events.sum())
+        ((symbol, count),) = events.most_common(1)
+        return self.symbol_names.get(symbol), count / events.total()
+
+    @cached_property
+    def _rows(self) -> dict[int, int]:
+        return {key: row for row, key in enumerate(self._users.key.tolist())}
+
+    @cached_property
+    def _steps_of(self) -> dict[int, list[tuple[int, list[int]]]]:
+        steps, by_user = self._window.user_steps, defaultdict(list)
+        columns = steps.user.tolist(), steps.symbol.tolist(), steps.by_age.tolist()
+        for user, symbol, by_age in zip(*columns, strict=True):
+            by_user[user].append((symbol, by_age))
+        return by_user
 
     @cached_property
     def symbol_names(self) -> dict[int, str]:
@@ -96,19 +106,15 @@ class Watched:
             return int(np.count_nonzero(window.users.group == WHOLE)) << int(groups.level[0])
         return int(window.profile.users[window.profile.group == WHOLE].sum())
 
-    def _limited(self, costs: Floats, users: np.ndarray, groups: Keys, own: Floats) -> Limited:
+    def _limited(self, users: Ints, groups: Keys, costs: Floats, plain: Floats) -> Limited:
         """Add to the rows of groups with their own limit those of the plain limit, if it is set."""
-        limits = self._config.limits
-        if None in limits:
-            plain = costs.copy() if len(own) else costs
-            np.subtract.at(plain, users, own)
-            users, own = np.append(users, np.arange(len(costs))), np.concatenate([own, plain])
-            groups = np.append(groups, np.full(len(costs), WHOLE))
-        keys = key_array(*(group_key(name) if name else WHOLE for name in limits))
-        rates = np.array([(each.per_second, each.period) for each in limits.values()]).reshape(
-            -1, 2
-        )
-        return Limited(users.astype(np.int64), groups, own, *rates[positions(groups, keys)].T)
+        limits = limits_by_key(self._config)
+        if int(WHOLE) in limits:
+            users, costs = np.append(users, np.arange(len(plain))), np.concatenate([costs, plain])
+            groups = np.append(groups, np.full(len(plain), WHOLE))
+        rates = np.array([(each.per_second, each.period) for each in limits.values()])
+        at = positions(groups, key_array(*limits))
+        return Limited(users, groups, costs, *rates.reshape(-1, 2)[at].T)
 
     def _steps(self) -> UserSteps:
         """Where order is not known, an action is taken to follow itself. So one can still loop."""
