@@ -59,6 +59,7 @@ class Activity:
     plain_costs: Floats  # the same, less those in groups that have a limit of their own
     limited: Limited
     steps: UserSteps
+    lacks_events: bool = False  # some may be unread, so a user who is missing may be there still
 
     @property
     def column_seconds(self) -> float:

@@ -89,7 +89,7 @@ def findings(
 
 class Cases:
     def __init__(self, window: float) -> None:
-        self._window = window
+        self._window, self._updated = window, np.inf
         self.open: dict[Subject, Case] = {}
         self._closed: list[Case] = []  # in the order of their closing
 
@@ -113,9 +113,10 @@ class Cases:
         return np.array([user for case in recent for user in case.finding.users], np.uint64)
 
     def update(
-        self, now: float, findings: Iterable[Finding], is_exempt: Callable[[int], bool]
+        self, seen: Activity, findings: Iterable[Finding], is_exempt: Callable[[int], bool]
     ) -> list[Case]:
         """Take all that is found now, and return the announced cases that this changes."""
+        now, calm = seen.end, self._window * (1 if seen.lacks_events else CALM)
         found: dict[Subject, Finding] = {}
         for each in sorted(findings, key=_gravity, reverse=True):
             found.setdefault(each.subject, each)
@@ -134,10 +135,13 @@ class Cases:
                 case.detected = now if case.announced else case.detected
             if case.announced and before != (case.finding, True):
                 changed.append(case)
+        # After a whole window with no look, whatever is not found now was over long ago.
+        calm_since = self._updated if now - self._updated >= self._window else now
+        self._updated = now
         for subject, case in list(self.open.items()):
             if subject not in found:
-                case.calm_since = now if case.calm_since is None else case.calm_since
-                if now - case.calm_since >= CALM * self._window:
+                case.calm_since = calm_since if case.calm_since is None else case.calm_since
+                if now - case.calm_since >= calm:
                     case.ended = case.calm_since
                     self._closed.append(self.open.pop(subject))
                     changed += [case] * case.announced

@@ -78,7 +78,7 @@ class Detector:
             or each.subject in self.cases.open
             or (each.kind == "heavy_user" and (each.is_set or each.strength >= MEMBERS_OVER))
         ]
-        return self.cases.update(seen.end, [*cohorts, *found], is_exempt)
+        return self.cases.update(seen, [*cohorts, *found], is_exempt)
 
     def observe(self, seen: Activity, others: Keys, their_costs: Floats) -> None:
         """Take a whole window that has been judged and does not overlap the last one taken.

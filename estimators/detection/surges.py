@@ -64,7 +64,7 @@ class Surges:
         strengths = (measured / thresholds).max(axis=1)
         # However steady, it is no surge while the window has less than they have had before.
         above = seen.totals[rows] / np.maximum(peaks[rows, _WINDOW], 1e-9 * seen.totals[rows])
-        strengths = np.minimum(strengths, above)
+        strengths = np.minimum(strengths, above * HOLDS_AT)
         rows = rows[kept := is_reported(strengths, seen.keys[rows], held)]
         usual = peaks[rows, _WINDOW] / seen.window
         between = np.sqrt(usual * 4 * measured[kept, _QUARTER] / seen.window)

@@ -11,6 +11,7 @@ from crowdgauge.config.model import Stream
 from crowdgauge.http.access import TOKEN_HEADER, token_needed
 from crowdgauge.http.routes import answer
 from crowdgauge.published import PublishedReports, ServiceStatus
+from crowdgauge.quantities import Units
 from crowdgauge.refit.incidents import of_users
 from crowdgauge.report import ChangedTransition, LimitAdvice, LimitEffect, Records, TopUserReport
 from crowdgauge.sources.source import Status
@@ -75,7 +76,7 @@ def incident(kind="heavy_user", users=("k17",), minutes=12, **fields):
     facts = {"symbol": "export", "rate": 10.0, "limit": 0.025, "share": 0.62, "group": None}
     facts |= {"began": began, "detected": began + 8, "id": f"{kind}-{minutes}"}
     made = changed(INCIDENT, kind=kind, users=users, user_count=len(users), **facts | fields)
-    return of_users(made, 0.9, SHOP)
+    return of_users(made, 0.9, Units.of(SHOP))
 
 
 class Staged(ThreadingHTTPServer):

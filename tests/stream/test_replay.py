@@ -130,7 +130,9 @@ def test_a_replay_says_what_the_live_service_said(run):
         )
         task.feed(chunk_of(list(map(json.dumps, EVENTS[read:due]))), last)
         task.move_on(lambda _, last=last: last)
-        (live,), read = json.loads(msgspec.json.encode(refitter.reports(merged(task)))), due
+        snapshot = merged(task)
+        task.move_on(lambda _, last=last: last + 1)
+        (live,), read = json.loads(msgspec.json.encode(refitter.reports(snapshot))), due
         for name in ("profile", "top", "new_users", "audience", "forecast_record"):
             assert live["activity"][name] == replayed["activity"][name], name
         assert (live["symbols"], live["partial"]) == (replayed["symbols"], replayed["partial"])

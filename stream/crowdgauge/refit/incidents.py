@@ -60,7 +60,7 @@ def of_users(incident: Incident, symbol_share: float, units: Units) -> Incident:
     elif incident.kind == "loop":
         what, doing = f"repeats {' → '.join(incident.cycle)}, at {units.rate(rate)}", ""
     elif incident.usual_rate == 0:
-        what = f"is new, and {pace} more steadily than newcomers do"
+        what = f"was not seen before, and {pace} more steadily than newcomers do"
     elif incident.usual_rate is not None:
         what = f"{pace} against their usual peak of {units.amount(incident.usual_rate)}"
     else:
@@ -68,7 +68,7 @@ def of_users(incident: Incident, symbol_share: float, units: Units) -> Incident:
     where = f" in {incident.group}" if incident.group else ""
     rest = f"{where} {what}{doing}, {units.time(incident.began, _SINCE)}"
     if incident.kind == "cohort":
-        who = anyone = counted(count, "new user")
+        who = anyone = counted(count, "first-time user")
     else:
         who, anyone = incident.users[0], "A user"
     return replace(incident, summary=who + rest, headline=anyone + rest)

@@ -67,6 +67,8 @@ class StreamHistory:
         """About the most that it holds."""
         each = 8 * self.detail.sample + 24 * self._groups  # of the recent observations
         recent = each * sum(map(len, self._recent.values()))
+        waiting = [window for windows in self._postponed.values() for window in list(windows)]
+        recent += sum(40 * len(each.user_panes) + 120 * len(each.user_steps) for each in waiting)
         return len(self._rings) * (10 * 2**20 + 6000 * self._groups) + recent
 
     @property
@@ -132,7 +134,7 @@ class StreamHistory:
             new_users, audience = forecasts_of(users, fits)
             seen = replace(seen, new_users=new_users, audience=audience)
         self._judge(window, seen)
-        if turned or name == self._judged:
+        if turned or self._of_users.is_overdue(window):
             self.judge_users(window, whole, fits, turned and seen.whole)
         history.observe(seen)
         if self.expects_copy:

@@ -64,6 +64,11 @@ class UserIncidents:
                     users.setdefault((each.window, group), set()).add(key)
         return users
 
+    def is_overdue(self, window: WindowSnapshot) -> bool:
+        """Tell whether no refit has looked at the stream lately, as in a backlog."""
+        unjudged = (window.end or 0) - self._judged_at[window.window] * SECOND
+        return window.window == self._judged and unjudged > window.ring.length / 6
+
     def judge(
         self, window: WindowSnapshot, flagged: Keys, crowd_limit: float | None, turned: bool = False
     ) -> bool:
@@ -98,6 +103,7 @@ class UserIncidents:
     def state(self) -> State:
         return {
             "detectors": [detector.state() for detector in self._detectors.values()],
+            "judged_at": self._judged_at[self._judged],
             "weight": self._config.weight,
             "told": msgspec.to_builtins(list(self._told.items())),
             "names": list(self._names.items()),
@@ -111,6 +117,7 @@ class UserIncidents:
             return
         detector.restore(saved[0])
         if name == self._judged:
+            self._judged_at[name] = self._judged_at[name] or state["judged_at"]
             told = dict(msgspec.convert(state["told"], list[tuple[_Place, Incident]])) | self._told
             open_now = set(map(_place_of, detector.cases.open.values()))
             self._told = {at: each for at, each in told.items() if each.ended or at in open_now}

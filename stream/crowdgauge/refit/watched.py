@@ -60,6 +60,7 @@ class Watched:
             plain_costs=plain,
             limited=self._limited(owners, own.group, own_costs, plain),
             steps=self._steps(),
+            lacks_events=window.lacks_records,
         )
 
     def name_of(self, key: int) -> str:

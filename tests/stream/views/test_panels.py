@@ -65,7 +65,7 @@ def test_a_healthy_stream_says_so_and_nothing_else_in_plain_words():
     [
         (incident(), ("k17 is over the limit", "36,000 events an hour", "400 times", "export")),
         (incident("user_surge", rate=0.02, usual_rate=0.001), ("20 times their usual 3.6",)),
-        (incident("user_surge", rate=0.02), ("heading for the limit of 90",)),
+        (incident("user_surge", rate=0.02, usual_rate=0.0), ("busy for a newcomer",)),
         (incident("loop", cycle=("login", "view")), ("stuck in a loop", "Doing login → view")),
         (incident("cohort", tuple("abc")), ("3 alike users arrived together", "62%")),
         (replace(INCIDENT, id="drop"), ("silent has far fewer users than usual", "a usual 20")),

@@ -62,8 +62,8 @@ def title_of(incident: Incident) -> list[str | Span]:
     elif incident.kind in OF_ONE_USER:
         who = name(incident.users[0], "user") if incident.users else "A user"
     _, doing, did = KINDS[incident.kind]
-    if incident.kind == "user_surge" and incident.usual_rate is None:
-        doing, did = "is heading for the limit", "was heading for the limit"
+    if incident.kind == "user_surge" and not incident.usual_rate:
+        doing, did = "is unusually busy for a newcomer", "was unusually busy for a newcomer"
     return [who, f" {doing if incident.ended is None else did}"]
 
 
@@ -131,8 +131,6 @@ def _facts(incident: Incident, subject: Subject) -> Iterator[Figure]:
         if incident.kind == "user_surge" and incident.usual_rate:
             times = about(incident.rate / incident.usual_rate)
             against = f"{times} times their usual {units.amount(incident.usual_rate)}"
-        elif incident.kind == "user_surge" and incident.limit:
-            against = f"heading for the limit of {units.amount(incident.limit)}"
         elif incident.kind == "heavy_user" and incident.limit:
             times = about(incident.rate / incident.limit)
             against = f"{times} times the limit of {units.amount(incident.limit)}"
