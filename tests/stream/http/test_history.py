@@ -49,9 +49,8 @@ def test_it_serves_what_a_replay_prints(service, log, crowdgauge):
         assert row.keys() - replayed.keys() == {"actual_new_users", "actual_audience"}
         for name in ("time", "stream", "window", "events", "users_seen", "usual_users"):
             assert row[name] == replayed[name] != ""
-        # History's own forecasts use the window's PML forecast only once for each window.
         for name in ("new_users", "audience"):
-            assert float(row[name]) == pytest.approx(float(replayed[name]), rel=0.25)
+            assert float(row[name]) == pytest.approx(float(replayed[name]), rel=0.001)
 
 
 def test_a_forecast_stands_beside_what_then_happened(service, log):
