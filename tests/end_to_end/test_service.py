@@ -12,10 +12,8 @@ def lines(*users):
 def test_the_demo_serves_estimates_and_stops_cleanly():
     with Service("demo") as service:
         until(lambda: service.get("/-/ready")[0] == 200)
-        (seen,), (audience,) = (
-            service.metric("users_seen"),
-            service.metric("pml_audience_users", bound="value"),
-        )
+        seen = max(service.metric("users_seen"))  # the whole stream's, among its tenants'
+        audience = max(service.metric("pml_audience_users", bound="value"))
         assert 0 < seen < audience
         service.process.send_signal(signal.SIGTERM)
         assert service.process.wait(30) == 0
