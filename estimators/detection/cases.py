@@ -22,8 +22,8 @@ HABIT_DAYS, HABIT_GROWTH, HABIT_KEPT = 2, 2.0, 5 * WEEK
 # that are under NEAR times their threshold are then learned from.
 NOISY_WINDOWS, NEAR = 4, 2.0
 _MOST_CLOSED = 5000
-# A rate is taken over at least this much of a window, or the first if it is of under _FEW events.
-_BRIEFEST, _FEW = (1 / 12, 1 / 360), 30
+_BRIEFEST = 1 / 360  # of a window: the shortest time over which a rate is taken
+_FEW = 12  # events. Fewer show no pace, so their cost is spread over as long as it stays too much.
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,8 @@ def findings(
     cost, events = ((each * inside).sum(axis=1) for each in (costs, seen.counts[rows]))
     began = np.maximum(seen.start + start * seen.column_seconds, seen.first[rows])
     ended = np.minimum(seen.start + stop * seen.column_seconds, seen.last[rows])
-    paces = cost / np.maximum(ended - began, np.where(events < _FEW, *_BRIEFEST) * seen.window)
+    spread = np.minimum(cost / np.maximum(2 * rates, 1e-300), seen.window) * (events < _FEW)
+    paces = cost / np.maximum(ended - began, np.maximum(spread, _BRIEFEST * seen.window))
     shares = seen.share(paces, seen.totals[rows])
     columns_of_findings = (
         each.tolist() for each in (seen.keys[rows], strengths, began, paces, shares)

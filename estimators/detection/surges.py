@@ -12,7 +12,7 @@ from estimators.detection.activity import COLUMNS, Activity, Keys, rolling_peaks
 from estimators.detection.cases import HOLDS_AT, Finding, findings, is_reported
 from estimators.detection.trail import Trail
 from estimators.detection.usual import OwnPeaks, UsualRises
-from estimators.history.steps import State
+from estimators.history.steps import DAY, State
 from estimators.profile import Floats, Ints
 
 # The measures are the cost in a quarter of the window and in all of it, and the steady cost in the
@@ -55,6 +55,9 @@ class Surges:
         if not len(rows):
             return []
         reach = self._reach(peaks[rows], windows[rows])
+        # Users are steadiest at the busiest time of day, so history must have seen that.
+        if max(each[0].daily.seconds for each in self._rises) < DAY / 2:
+            reach[:, _STEADY:] = np.inf
         # A new user is named only for being steadier than newcomers are, and not at all under a
         # limit that was set: that says how far they may go.
         reach[windows[rows] == 0, :_STEADY] = np.inf

@@ -28,9 +28,14 @@ class DailyPeaks:
         self.usual: Floats = np.full(columns, np.nan)  # the highest of the other days
 
     @property
+    def seconds(self) -> float:
+        """The time that it has learned from."""
+        return self.windows * self._window
+
+    @property
     def caution(self) -> float:
         """The factor for having seen little: 5 after an hour, 1.4 after a day, and then near 1."""
-        return math.sqrt(1 + DAY / max(self.windows * self._window, HOUR))
+        return math.sqrt(1 + DAY / max(self.seconds, HOUR))
 
     def add(self, end: float, values: Floats) -> None:
         """Add the peaks of the window that ends then. NaN is not known."""
