@@ -19,6 +19,7 @@ from estimators.profile import Floats, Ints
 FEWEST_MEMBERS = 8
 MARGIN, FAR_Z = 1.75, 3.0  # over a cell's usual peak; less names smaller cohorts, less purely
 GOES_ON = 1 / 4  # of the members, who must be in the window for a cohort to be there still
+_APART = 10  # times the cost of most members; someone above it is not like them
 _SIZES = 32  # half octaves of a count
 _ALIKE = 3  # neighbouring sizes, so the counts in a cell differ by a factor of under 3
 _SMALLEST = 3  # the size of 3 events; with fewer, users cannot be told to be alike
@@ -118,6 +119,9 @@ class Cohorts:
                 is_core = (near, least) == (size, stay)
                 if is_core or cell.sum() >= 5 * (usual[near, least, together] + 1):
                     members |= cell
+        # Tukey's fences, a twelfth wider, leave out the odd stranger who came well before or after.
+        early, late = np.quantile(new.arrival[members], [0.25, 0.75])
+        members &= np.abs(new.arrival - (early + late) / 2) <= 2 * (late - early) + 1
         return strength, new.keys[members]
 
 
@@ -134,6 +138,8 @@ def _cells(before: Floats, least: int) -> Floats:
 
 def _described(seen: Activity, members: Keys, strength: float) -> Finding:
     rows = np.isin(seen.keys, members)
+    apart = rows & (seen.totals > _APART * np.quantile(seen.totals[rows], 0.75))
+    rows, members = rows & ~apart, np.setdiff1d(members, seen.keys[apart])
     began, cost = float(np.quantile(seen.first[rows], 0.1)), float(seen.totals[rows].sum())
     seconds = max(float(seen.last[rows].max()) - max(began, seen.start), seen.column_seconds)
     share = seen.share(np.array(cost / seconds), np.array(cost)).item()

@@ -71,6 +71,10 @@ class Detector:
             *self._loops.find(seen, Cycles.of(seen, self._repeats), self.cases.users("loop")),
         ]
         members = {user for each in cohorts for user in each.users}
+        scripts = {
+            frozenset(each.cycle) for each in found if each.cycle and each.users[0] in members
+        }
+        members |= {each.users[0] for each in found if frozenset(each.cycle) in scripts}
         found = [
             each
             for each in found

@@ -58,7 +58,10 @@ def of_users(incident: Incident, symbol_share: float, units: Units) -> Incident:
             f"arrived together, at {each}, and make {percent(incident.share or 0)} of the traffic"
         )
     elif incident.kind == "loop":
-        what, doing = f"repeats {' → '.join(incident.cycle)}, at {units.rate(rate)}", ""
+        what, doing = (
+            f"repeats {' → '.join(incident.cycle)}",
+            f", at {units.rate(rate)}" * (rate > 0),
+        )
     elif incident.usual_rate == 0:
         what = f"was not seen before, and {pace} more steadily than newcomers do"
     elif incident.usual_rate is not None:

@@ -1,5 +1,7 @@
 """A stream's incidents of users: it runs the detectors, and puts names to what they find."""
 
+import math
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import TypeAlias
 
@@ -118,10 +120,32 @@ class UserIncidents:
         detector.restore(saved[0])
         if name == self._judged:
             self._judged_at[name] = self._judged_at[name] or state["judged_at"]
-            told = dict(msgspec.convert(state["told"], list[tuple[_Place, Incident]])) | self._told
-            open_now = set(map(_place_of, detector.cases.open.values()))
-            self._told = {at: each for at, each in told.items() if each.ended or at in open_now}
             self._names = dict(state["names"]) | self._names
+            self._merge(dict(msgspec.convert(state["told"], list[tuple[_Place, Incident]])))
+
+    def _merge(self, theirs: dict[_Place, Incident]) -> None:
+        """Keep one incident of those that have the same subject at the same time.
+
+        One whose users have since been exempted ends here.
+        """
+        cases = {
+            _place_of(each): each for each in self._detectors[self._judged].cases.open.values()
+        }
+        both = (theirs | self._told).items()
+        spans: dict[tuple[str, int], list[tuple[float, float]]] = defaultdict(list)
+        self._told, taken = {}, set()
+        for place, each in sorted(both, key=lambda pair: (pair[0] not in cases, pair[0][2])):
+            start, end = each.detected, each.ended or math.inf
+            if (end == math.inf and place not in cases) or any(
+                start < until and since < end for since, until in spans[place[:2]]
+            ):
+                continue
+            spans[place[:2]].append((start, end))
+            if end == math.inf and all(map(self._config.is_exempt, each.users)):
+                each = replace(each, ended=self._judged_at[self._judged])
+                cases[place].announced = False
+            self._told[place] = with_id(each, place[:2], taken) if each.id in taken else each
+            taken.add(each.id)
 
     def _tell(self, changed: list[Case], watched: Watched) -> None:
         named = ((key, watched.name_of(key)) for case in changed for key in case.finding.users)
@@ -147,7 +171,8 @@ class UserIncidents:
         found, keys = case.finding, case.finding.users
         names = (self._names.get(key) or f"#{key:016x}" for key in keys)
         users = sorted(name for name in names if len(keys) == 1 or not self._config.is_exempt(name))
-        cycle = tuple(watched.symbol_names.get(key, "?") for key in found.cycle)
+        steps = tuple(watched.symbol_names.get(key, "?") for key in found.cycle)
+        cycle = min((steps[i:] + steps[:i] for i in range(len(steps))), default=())
         symbol, share = (cycle[0], 1.0) if cycle else watched.main_symbol(keys, found.began)
         group = before.group if before else self._groups.get(found.group) or watched.group_of(keys)
         incident = Incident(

@@ -28,8 +28,8 @@ LOG = log_of(
 
 
 class Service:
-    def __init__(self, saved=None):
-        self.refitter, self.read = Refitter("s", CONFIG), 0
+    def __init__(self, saved=None, config=CONFIG):
+        self.refitter, self.read = Refitter("s", config), 0
         history, rings = self.refitter.history, Ring.of_windows(CONFIG)
         self.task = Task(CONFIG, ("user", "symbol"), rings, listener=history)
         self.merger = SnapshotMerger(CONFIG, history)
@@ -99,6 +99,20 @@ def test_a_copy_of_the_history_neither_repeats_nor_reopens_an_incident(unbroken)
         assert sorted(service.refitter.history._of_users.incidents, key=repr) == sorted(
             unbroken, key=repr
         )
+
+
+def test_an_attack_that_the_backlog_and_the_fill_both_saw_is_listed_once(unbroken):
+    filled, service = walked(range(7 * MINUTE, 12 * HOUR, 13 * MINUTE)), walked(TIMES)
+    users = service.refitter.history._of_users
+    users.restore("1h", filled.saved()["refitter"]["history"]["users"])
+    assert sorted(each.id for each in users.incidents) == sorted(each.id for each in unbroken)
+
+
+def test_exempting_a_user_ends_their_incident():
+    config = counting(user="user", symbol="action", time="time", heavy="1000/h", exempt="scrap*")
+    service = Service(walked(TIMES[:26]).saved(), config).refit_at(TIMES[26])
+    still_open = {each.kind for each in service.incidents if each.ended is None}
+    assert (len(service.incidents), still_open) == (4, {"cohort", "loop", "user_surge"})
 
 
 def test_a_change_of_order_alone_is_reported_with_the_transition():

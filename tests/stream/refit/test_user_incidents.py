@@ -142,6 +142,12 @@ def test_a_swarm_under_the_limit_is_one_cohort_with_its_members_and_share(per_ho
     assert incident.share == pytest.approx(share, rel=0.15)
 
 
+def test_a_costly_stranger_is_no_member_of_a_cohort():
+    swarm, costly = acting(SWARM, 30, 4, 5), acting("costly", 30, 4, 5, cost=3000.0)
+    reports = replay(crowd(5, 300), swarm, costly, weight="cost", heavy="5000/h")
+    assert found(reports) == [("cohort", *sorted(SWARM)), ("heavy_user", "costly")]
+
+
 def test_a_rush_of_ordinary_newcomers_is_no_cohort():
     def visitors(count, since, until, seed):
         table = crowd(until - since, count, median=0.7, visit=3, seed=seed)
