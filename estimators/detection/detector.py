@@ -62,9 +62,10 @@ class Detector:
         the limit that this window alone suggests, which is used until history has one.
         """
         peaks, windows = self._surges.users.of(seen.keys, seen.end)
-        case = self.cases.open.get(("cohort", 0))
-        cohorts = self._cohorts.find(seen, Strangers.of(seen, windows == 0), case)
-        held = self.cases.users("rate")
+        case, held = self.cases.open.get(("cohort", 0)), self.cases.users("rate")
+        # Those who have been named one by one do not make a new cohort.
+        unknown = (windows == 0) & (case is not None or ~np.isin(seen.keys, held))
+        cohorts = self._cohorts.find(seen, Strangers.of(seen, unknown), case)
         found = [
             *self._over_limits(seen, flagged, crowd_limit, held),
             *self._surges.find(seen, self._costs, peaks, windows, held),

@@ -133,7 +133,7 @@ class UserIncidents:
         }
         both = (theirs | self._told).items()
         spans: dict[tuple[str, int], list[tuple[float, float]]] = defaultdict(list)
-        self._told, taken = {}, set()
+        self._told, taken = {}, set[str]()
         for place, each in sorted(both, key=lambda pair: (pair[0] not in cases, pair[0][2])):
             start, end = each.detected, each.ended or math.inf
             if (end == math.inf and place not in cases) or any(
