@@ -28,7 +28,7 @@ inhibit_rules:
   - source_matchers: ['alertname =~ "Crowdgauge(HeavyUser|Loop|Cohort)"']
     target_matchers: ['alertname =~ "Crowdgauge(TrafficConcentrating|SymbolMixChanged|BurstinessChanged)"']
     equal: [stream]
-  - source_matchers: ['alertname =~ "Crowdgauge(HeavyUser|Cohort)"']
+  - source_matchers: ['alertname =~ "Crowdgauge(ManyHeavyUsers|Cohort)"']
     target_matchers: ['alertname = CrowdgaugeAudienceSurge']
     equal: [stream]
   - source_matchers: ['alertname =~ "Crowdgauge(Disconnected|RecordsRejected)"']

@@ -90,3 +90,16 @@ def test_hundreds_of_culprits_are_one_page(stack):
     stack.incidents.append(incident(kind="cohort", began=time.time() + 60))  # It is told last.
     until(lambda: ("Cohort", None, "firing") in told(stack))
     assert told(stack) == [("ManyHeavyUsers", None, "firing"), ("Cohort", None, "firing")]
+
+
+def test_a_swarm_explains_an_audience_surge_and_one_heavy_user_does_not(stack):
+    def surge_is():
+        (surge,) = (each for each in held(stack) if each["annotations"]["kind"] == "audience_surge")
+        return surge["status"]["state"]
+
+    stack.incidents = [incident(), incident(kind="audience_surge", users=(), group=None)]
+    sending(stack)
+    until(lambda: len(held(stack)) == 2)
+    assert surge_is() == "active"
+    stack.incidents.append(incident(kind="cohort"))
+    until(lambda: surge_is() == "suppressed")
