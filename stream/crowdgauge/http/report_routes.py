@@ -14,9 +14,16 @@ from crowdgauge.errors import UserError
 from crowdgauge.http.reply import RenderCache, Reply
 from crowdgauge.http.route import JSON, OpenQuery, Query, Request, Route, as_json, refusal
 from crowdgauge.published import PublishedReports
+from crowdgauge.report import Incident
 from crowdgauge.views import spreadsheet
 from crowdgauge.views.advice import AdviceReply, advice_of
-from crowdgauge.views.api import EstimatesReply, IncidentsReply, render_json, shown_incidents
+from crowdgauge.views.api import (
+    EstimatesReply,
+    IncidentsReply,
+    incident_with,
+    render_json,
+    shown_incidents,
+)
 from crowdgauge.views.groups import GroupsReply, groups_page
 from crowdgauge.views.past import HistoryReply, history_of, past_as_csv
 
@@ -32,6 +39,11 @@ class WindowQuery(Query, frozen=True):
 
     def covers(self, stream: str, window: str) -> bool:
         return self.stream in (None, stream) and self.window in (None, window)
+
+
+def _shown_to(request: Request) -> list[Incident]:
+    """An incident's `id` is made from its user's, so without the token it cannot even be tried."""
+    return shown_incidents(request.now.published.incidents, request.with_ids)
 
 
 def _all_estimates(published: PublishedReports, with_ids: bool) -> bytes:
@@ -54,7 +66,7 @@ def _estimates(request: Request, query: _EstimatesQuery) -> Reply:
         return Reply(HTTPStatus.OK, b"", JSON, shared=_ESTIMATES[with_ids].get(now.published))
     if not (reports := now.reports_on(query.group)):
         return refusal(HTTPStatus.NOT_FOUND, _NO_GROUP)
-    incidents = (each for each in now.published.incidents if each.group == query.group)
+    incidents = (each for each in _shown_to(request) if each.group == query.group)
     return Reply(HTTPStatus.OK, render_json(reports, with_ids, incidents), JSON)
 
 
@@ -64,8 +76,11 @@ class _IncidentsQuery(OpenQuery, frozen=True):
 
 def _incidents(request: Request, query: _IncidentsQuery) -> Reply:
     """The incidents, open and recent."""
-    asked = (each for each in request.now.published.incidents if query.id in (None, each.id))
-    return as_json(IncidentsReply(shown_incidents(asked, request.with_ids)))
+    shown = _shown_to(request)
+    if query.id is None:
+        return as_json(IncidentsReply(shown))
+    found = incident_with(query.id, shown)
+    return as_json(IncidentsReply([found] if found else []))
 
 
 class _HistoryQuery(WindowQuery, frozen=True):
@@ -110,7 +125,7 @@ def _groups(request: Request, query: _GroupsQuery) -> Reply:
     census = max(asked, key=lambda each: bool(len(each.window.sizes) or each.usual))
     known = census.window, published.report(census.stream, census.window.window), census.usual
     page = slice(query.offset, query.offset + query.limit)
-    return as_json(groups_page(*known, published.incidents, query.q, query.sort == "change", page))
+    return as_json(groups_page(*known, _shown_to(request), query.q, query.sort == "change", page))
 
 
 class _AdviceQuery(WindowQuery, frozen=True):

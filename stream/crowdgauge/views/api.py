@@ -1,7 +1,8 @@
 """The JSON API: Reports in the shape that `analyze --json` shares, and the service's health."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
 from msgspec import Struct
@@ -74,7 +75,27 @@ def steps_as_json(steps: Iterable[Step]) -> Iterator[bytes]:
 
 
 def shown_incidents(incidents: Iterable[Incident], with_ids: bool) -> list[Incident]:
-    return [each if with_ids else each.without_ids() for each in incidents]
+    """Without ids, users who began together would share an `id`, so the later ones are numbered.
+
+    The numbers depend on the whole list, so choose among the incidents only afterwards.
+    """
+    if with_ids:
+        return list(incidents)
+    shown, seen = [], Counter[str]()
+    for each in map(Incident.without_ids, incidents):
+        seen[each.id] += 1
+        shown.append(each if seen[each.id] == 1 else replace(each, id=f"{each.id}-{seen[each.id]}"))
+    return shown
+
+
+def incident_with(id: str | None, shown: Sequence[Incident]) -> Incident | None:
+    """An incident of users has another id without the token. With the token, either finds it."""
+    if id is None:
+        return None
+    if found := next((each for each in shown if each.id == id), None):
+        return found
+    pairs = zip(shown, shown_incidents(shown, with_ids=False), strict=True)
+    return next((each for each, anonymous in pairs if anonymous.id == id), None)
 
 
 def status_of(now: ServiceStatus) -> StatusReply:

@@ -24,9 +24,10 @@ GROUPS = {
     "silent": (0, 0, Estimate(40, 32, 49)),
     "asleep": (0, 0, Estimate(0, 0, 1)),
 }
+INCIDENTS = replace(INCIDENT, id="open"), replace(INCIDENT, id="over", ended=1.8e9)
 
 
-def served(groups=GROUPS, report=REPORT, weights=None):
+def served(groups=GROUPS, report=REPORT, weights=None, incidents=INCIDENTS):
     present = {name: each for name, each in groups.items() if each[0]}
     names, columns = (
         Text.of([n.encode() for n in present]),
@@ -37,7 +38,6 @@ def served(groups=GROUPS, report=REPORT, weights=None):
     whole = replace(window.groups, by_part=np.array([[sizes.cost.sum()]]))
     usual = {group_key(name): (name, each[2]) for name, each in groups.items() if each[2]}
     census = Census.of("shop", replace(window, sizes=sizes, groups=whole), usual)
-    incidents = replace(INCIDENT, id="open"), replace(INCIDENT, id="over", ended=1.8e9)
     return ServiceStatus(
         PublishedReports((report,), incidents=incidents, censuses=(census,)), {}, ()
     )

@@ -1,7 +1,7 @@
 """/page.json: the view that the page's address asks for, made from what the service published."""
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, TypeVar
 
 import msgspec
@@ -14,7 +14,7 @@ from crowdgauge.quantities import Units
 from crowdgauge.report import Incident, Records, Report
 from crowdgauge.simulation.demo import DemoStatus
 from crowdgauge.simulation.narration import Narration, narrate
-from crowdgauge.views.api import shown_incidents, status_of, without_ids
+from crowdgauge.views.api import incident_with, shown_incidents, status_of, without_ids
 from crowdgauge.views.groups import groups_page
 from crowdgauge.views.page.frame import Page, heading_of, trail_of
 from crowdgauge.views.panels.groups import groups_panel
@@ -62,14 +62,6 @@ def live_feed(now: ServiceStatus, query: Mapping[str, str], with_ids: bool) -> b
     return msgspec.json.encode(_Request(now, asked, with_ids).page())
 
 
-def _incident_with(id: str | None, incidents: Sequence[Incident]) -> Incident | None:
-    """An incident of users has another id without the token, and a link may have either."""
-    if id is None:
-        return None
-    anonymous = (each for each in reversed(incidents) if each.without_ids().id == id)
-    return next((each for each in incidents if each.id == id), None) or next(anonymous, None)
-
-
 class _Request:
     """A link to something that does not exist gets a notice that says so, above the overview."""
 
@@ -78,7 +70,7 @@ class _Request:
         self._status, self._notices = status_of(now), list[Notice]()
         self._astray = list[Notice]()
         incidents = shown_incidents(now.published.incidents, with_ids)
-        self._incident = _incident_with(asked.get("incident"), incidents)
+        self._incident = incident_with(asked.get("incident"), incidents)
         stream = self._chosen("stream", list(now.statuses))
         self._source = next(each for each in self._status.streams if each.name == stream)
         self._windows = list(map(str, now.configs[stream].windows))
