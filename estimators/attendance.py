@@ -32,23 +32,26 @@ class Attendance:
     users: Ints
     seconds: Floats
     events: Ints
+    size: int = field(init=False, repr=False)  # the number of users
+    span: float = field(init=False, repr=False)  # the seconds observed
     _by_part: Ints = field(init=False, repr=False)  # the users present, and those first seen
+    _once: int = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
-        vars(self).update(
-            patterns=whole_numbers(self.patterns, "patterns"),
-            users=whole_numbers(self.users, "users"),
-            events=whole_numbers(self.events, "events"),
-            seconds=np.array(self.seconds, dtype=np.float64),
-        )
-        _check_parts(self.parts)
-        if len(self.events) != self.parts or len(self.users) != len(self.patterns):
+        patterns = whole_numbers(self.patterns, "patterns")
+        users, events = whole_numbers(self.users, "users"), whole_numbers(self.events, "events")
+        seconds = np.array(self.seconds, dtype=np.float64)
+        _check_parts(parts := len(seconds))
+        if len(events) != parts or len(users) != len(patterns):
             raise ValueError("events must match seconds in length, and users must match patterns")
-        if self.seconds.ndim != 1 or not all(0 <= s < math.inf for s in self.seconds.tolist()):
+        if seconds.ndim != 1 or not (min(each := seconds.tolist()) >= 0 and sum(each) < math.inf):
             raise ValueError("the parts' seconds must be finite and not negative")
-        vars(self)["_by_part"] = by_part = np.zeros((2, self.parts), np.int64)
-        if _count_by_part(self.patterns, self.users, by_part) >> self.parts:
-            raise ValueError(f"a pattern has a bit beyond the window's {self.parts} parts")
+        by_part = np.zeros((2, parts), np.int64)
+        union, size, once = _tally(patterns, users, by_part)
+        if union >> parts:
+            raise ValueError(f"a pattern has a bit beyond the window's {parts} parts")
+        vars(self).update(patterns=patterns, users=users, events=events, seconds=seconds)
+        vars(self).update(size=size, span=float(seconds.sum()), _by_part=by_part, _once=once)
 
     @classmethod
     def of(
@@ -115,7 +118,7 @@ class Attendance:
 
     def visited_once(self) -> int:
         """Return the number of users who were present only in one part, or in two neighbours."""
-        return _visited_once(self.patterns, self.users)
+        return self._once
 
     def discovery(self) -> Ints:
         """Return the number of users seen by the end of each part."""
@@ -127,7 +130,10 @@ class Attendance:
         if len(halves) < 2:
             return 1.0
         traffic = sum(users for part, users in enumerate(present) if halves.item(0) >> part & 1)
-        first, second = (self.presence(halves[half : half + 1]).users for half in range(2))
+        by_slots = np.zeros((2, 2), np.int64)
+        for half in range(2):
+            _count_by_slots(self.patterns, self.users, halves[half : half + 1], by_slots[half])
+        (_, first), (_, second) = by_slots.tolist()
         users = first * second / self.discovery().item(-1) ** 2
         share = traffic / sum(present)
         return min(1.0, math.log(users) / math.log(share * (1 - share)))
@@ -143,23 +149,19 @@ def parts_in(pattern: int) -> int:
 
 
 @loop
-def _visited_once(patterns: Ints, users: Ints) -> int:
-    once = 0
+def _tally(patterns: Ints, users: Ints, by_part: Ints) -> tuple[int, int, int]:
+    """Fill in the users present and first seen in each part.
+
+    Returns the patterns' union, the number of users, and how many of them visited once.
+    """
+    union = size = once = 0
     for i in range(len(patterns)):
+        union, size = union | patterns[i], size + users[i]
         once += users[i] * (patterns[i] < 4 * (patterns[i] & -patterns[i]))
-    return once
-
-
-@loop
-def _count_by_part(patterns: Ints, users: Ints, by_part: Ints) -> int:
-    """Fill in the users present and first seen in each part, and return the patterns' union."""
-    union = 0
-    for i in range(len(patterns)):
-        union |= patterns[i]
         for part in range(by_part.shape[1]):
             by_part[0, part] += users[i] * (patterns[i] >> part & 1)
             by_part[1, part] += users[i] * (patterns[i] & -patterns[i] == 1 << part)
-    return union
+    return union, size, once
 
 
 @loop

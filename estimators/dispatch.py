@@ -138,7 +138,7 @@ def _fit(
 ) -> Fit:
     if method not in _SOLVERS:
         raise ValueError(f"there is no method {method!r}; choose from {', '.join(METHODS)}")
-    if not isinstance(warm, Fit | None):
+    if warm is not None and not isinstance(warm, Fit):
         raise ValueError(f"warm must be an earlier Fit or None, not a {type(warm).__name__}")
     exposure = duration * sample_rate
     limits = _limits(profile, exposure, slots, users, rates)

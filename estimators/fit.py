@@ -1,7 +1,7 @@
 """A fitted crowd, and the questions that it answers."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -104,7 +104,7 @@ class Fit:
     def active_users(self, slot_duration: float) -> float:
         """Return the expected number of users who act at least once within `slot_duration`."""
         share = not_negative(slot_duration, "slot_duration") / self.duration
-        return float(self.multiplicities @ -np.expm1(-self._intensities * min(share, 1e30)))
+        return float(abs(self.multiplicities.dot(np.expm1(self._intensities * -min(share, 1e30)))))
 
     def rate_quantiles(self, qs: ArrayLike) -> Floats:
         """Return quantiles of the true rate among users who act in a window, or NaN if none do.
@@ -138,7 +138,7 @@ class Fit:
     def heavy_probability(self, counts: ArrayLike, rate: float) -> Floats:
         """For a user with each count, return the chance that their true rate exceeds `rate`."""
         chances = self._posterior.chance_above(self._counts(counts), self._mean(rate))
-        return chances.reshape(np.shape(counts))
+        return chances.reshape(np.asarray(counts).shape)
 
     def posterior_rate(self, counts: ArrayLike) -> Floats:
         """For a user with each count, return their expected true rate, given the crowd."""
@@ -150,7 +150,9 @@ class Fit:
 
         Like a fit by another method, it takes its intervals from a fresh `smooth` fit.
         """
-        return replace(self, solution=Solution(_NONE, _NONE, self.solution.warm))
+        units = self.method, self.duration, self.slots, self.sample_rate
+        start = Solution(_NONE, _NONE, self.solution.warm)
+        return Fit(self.rates, self.multiplicities, *units, self.profile, self.limits, start)
 
     def _new_users(self, duration: float) -> tuple[float, Floats]:
         stop = 1 + not_negative(duration, "duration") / self.duration
@@ -162,10 +164,13 @@ class Fit:
         """The users at each rate who are expected to act in a window."""
         return self.multiplicities * -np.expm1(-self._intensities)
 
-    @cached_property
+    @property
     def _posterior(self) -> Posterior:
-        known = self.solution.posterior
-        posterior = known or smooth.solve(self.profile, self.slots, self.limits, None).posterior
+        return self.solution.posterior or self._smooth_posterior
+
+    @cached_property
+    def _smooth_posterior(self) -> Posterior:
+        posterior = smooth.solve(self.profile, self.slots, self.limits, None).posterior
         assert posterior is not None
         return posterior
 
@@ -177,7 +182,7 @@ class Fit:
         return not_negative(rate, "rate") * self.duration * self.sample_rate
 
     def _counts(self, counts: ArrayLike) -> Ints:
-        checked = whole_numbers(np.ravel(counts), "counts")
+        checked = whole_numbers(np.asanyarray(counts).ravel(), "counts")
         if self.slots is not None and (checked > self.slots).any():
             raise ValueError(f"a count of {checked.max()} exceeds the {self.slots} slots")
         return checked

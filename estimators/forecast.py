@@ -61,7 +61,8 @@ class Forecast:
             return [None] * len(horizons)
         starts = [1.0] * len(new_users) + [self.sample_rate] * len(audience)
         seen = [0] * len(new_users) + [self.fit.profile.users] * len(audience)
-        volumes = self._volume.ahead(horizons) if self._volume else [(0.0, 0.0)] * len(horizons)
+        volume = self._volume if self.unsteady else None
+        volumes = volume.ahead(horizons) if volume else [(0.0, 0.0)] * len(horizons)
         spans = [
             (
                 start / self.sample_rate,
@@ -83,7 +84,7 @@ class Forecast:
 
     @cached_property
     def _volume(self) -> Volume | None:
-        return Volume.of(self.attendance) if self.attendance and self.unsteady else None
+        return Volume.of(self.attendance) if self.attendance else None
 
     @cached_property
     def _heaps_exponent(self) -> float:

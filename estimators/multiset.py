@@ -31,13 +31,20 @@ def _merge(means: Floats, users: Floats) -> int:
 
 
 @loop
+def total(users: Floats) -> float:
+    """Add up the users, the quietest first. On so few numbers, numpy's `sum` takes far longer."""
+    size = 0.0
+    for j in range(len(users) - 1, -1, -1):
+        size += users[j]
+    return size
+
+
+@loop
 def to_quantiles(rates: Floats, users: Floats, levels: Floats) -> None:
     """Replace each level by that quantile of the rates. The multiset must not be empty."""
-    total = 0.0
-    for j in range(len(rates) - 1, -1, -1):
-        total += users[j]
+    size = total(users)
     for i in range(len(levels)):
-        wanted, j, below = levels[i] * total, len(rates) - 1, users[-1]
+        wanted, j, below = levels[i] * size, len(rates) - 1, users[-1]
         while j and below < wanted:
             j -= 1
             below += users[j]
@@ -53,11 +60,11 @@ def to_quantiles(rates: Floats, users: Floats, levels: Floats) -> None:
 @loop
 def top_share(rates: Floats, users: Floats, busiest: float) -> float:
     """Return the share of all traffic that is due to the `busiest` users."""
-    top = total = 0.0
+    top = traffic = 0.0
     for j in range(len(rates)):
-        top, total = top + min(users[j], busiest) * rates[j], total + users[j] * rates[j]
+        top, traffic = top + min(users[j], busiest) * rates[j], traffic + users[j] * rates[j]
         busiest = max(busiest - users[j], 0.0)
-    return top / total if total else math.nan
+    return top / traffic if traffic else math.nan
 
 
 @loop

@@ -65,7 +65,8 @@ class Noise(NamedTuple):
         be absent from any.
         """
         found, present = dispersion(profile, attendance), attendance.present()
-        filled = int(present.sum()) / max(int(np.count_nonzero(present)) * profile.users, 1)
+        parts, presences = busy_parts(present)
+        filled = presences / max(parts * profile.users, 1)
         if by_part is not None and found <= STEADY_DISPERSION and filled > SATURATED:
             found = _dispersion_over_parts(by_part[:, present > 0])
         busy = cls(found, weights.spread if weights else 0.0)

@@ -1,7 +1,6 @@
 """The automatic limit from one window: a cost that no ordinary member of its crowd reaches."""
 
 import math
-from statistics import NormalDist
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from estimators.attendance import Attendance
 from estimators.compiled import kernel, loop
 from estimators.fit import FEWEST_USERS
 from estimators.profile import Floats, Ints
+from estimators.tails import normal_tail, z_with_tail
 from estimators.usage import Usage
 
 # Each trades catching a smaller outlier for naming an ordinary user.
@@ -25,7 +25,6 @@ GAP = 1.5  # the least ratio between an outlier's cost and the costliest regular
 BUMP = 1.3  # an octave of costs with over so many times the users foreseen holds a bump
 FEWEST_ARRIVALS, ARRIVALS_Z = 30, 5.0  # users in the same parts, beyond the usual, who are a swarm
 ALIKE = 1.7  # a swarm's users cost within this factor of their mean
-_NORMAL = NormalDist()
 
 
 def outlier_cost(usage: Usage, attendance: Attendance, weight: float = 1.0) -> float | None:
@@ -34,12 +33,13 @@ def outlier_cost(usage: Usage, attendance: Attendance, weight: float = 1.0) -> f
     It lies past the end of the crowd's tail, which neither outliers nor a swarm of alike users can
     stretch, and clear of the regulars, who may be a class apart. `weight` is a typical event's.
     """
-    paying = np.count_nonzero(usage.costs)
-    costs, users = usage.costs[:paying], usage.users[:paying]
-    if (size := float(users.sum())) < FEWEST_USERS:
+    costs, users = usage.costs, usage.users
+    if len(costs) and not costs[-1]:
+        costs, users = costs[costs > 0], users[costs > 0]
+    if (size := multiset.total(users)) < FEWEST_USERS:
         return None
     ordinary = _without_arrivals(costs, users, size, attendance)
-    _flatten_bumps(costs, ordinary, multiset.at_rank(costs, ordinary, ordinary.sum() / 2))
+    _flatten_bumps(costs, ordinary)
     regular = _costliest_regular(costs, users, size, attendance)
     return max(FEWEST_EVENTS * weight, _end_of_tail(costs, ordinary), GAP * regular)
 
@@ -50,15 +50,14 @@ def _without_arrivals(costs: Floats, users: Floats, size: float, attendance: Att
     Which users those are is not known, but the traffic that came with them tells what they cost.
     """
     arrivals, parts = _arrivals(attendance.patterns, attendance.users, attendance.parts)
-    theirs, events, seconds = (
-        parts >> np.arange(attendance.parts) & 1,
-        attendance.events,
-        attendance.seconds,
-    )
-    if not arrivals or not seconds @ (1 - theirs) or not events.any():
+    if not arrivals:
+        return users.copy()
+    theirs = parts >> np.arange(attendance.parts) & 1
+    events, seconds = attendance.events, attendance.seconds
+    if not seconds @ (1 - theirs) or not events.any():
         return users.copy()
     extra = events @ theirs - events @ (1 - theirs) * (seconds @ theirs) / (seconds @ (1 - theirs))
-    arrived = size * arrivals / attendance.users.sum()
+    arrived = size * arrivals / attendance.size
     cost = (costs @ users) * extra / events.sum() / arrived
     alike = (cost / ALIKE < costs) & (costs < cost * ALIKE)
     share = arrived / max(users @ alike, 1)
@@ -93,33 +92,47 @@ def _arrivals(patterns: Ints, users: Ints, parts: int) -> tuple[float, int]:
     return arrivals, union
 
 
+@loop
 def _end_of_tail(costs: Floats, users: Floats) -> float:
     """Find where a lognormal through two quantiles of the users has `ORDINARY_ABOVE` left.
 
     The costliest users are set aside at first, and let back in for as long as they turn out to be
     below the end that the others imply.
     """
-    rising, logs, below = costs[::-1], np.log(costs[::-1]), users[::-1].cumsum()
-    middles, inside = (
-        below - users[::-1] / 2,
-        int(below.searchsorted((1 - DOUBTED) * below[-1])) + 1,
-    )
+    top, below, undoubted = len(costs), 0.0, (1 - DOUBTED) * multiset.total(users)
+    while below < undoubted:
+        top, below = top - 1, below + users[top - 1]
     while True:
-        size = max(below.item(inside - 1), 2.0 * FEWEST_OUTLIERS)
-        anchor = -_NORMAL.inv_cdf(max(TAIL, FEWEST_OUTLIERS / size))
-        ranks = [size * _NORMAL.cdf(z) for z in (anchor - 1, anchor)]
-        lower, upper = np.interp(ranks, middles[:inside], logs[:inside]).tolist()
-        reach = (upper - lower) * (-_NORMAL.inv_cdf(ORDINARY_ABOVE / size) - anchor)
-        most = logs.item(inside - 1) + math.log(MOST_MULTIPLE)
+        size = max(below, 2.0 * FEWEST_OUTLIERS)
+        anchor = z_with_tail(max(TAIL, FEWEST_OUTLIERS / size))
+        lower = _log_cost_at(costs, users, top, size * normal_tail(1 - anchor))
+        upper = _log_cost_at(costs, users, top, size * normal_tail(-anchor))
+        reach = (upper - lower) * (z_with_tail(ORDINARY_ABOVE / size) - anchor)
+        most = math.log(costs[top]) + math.log(MOST_MULTIPLE)
         end = math.exp(min(upper + max(reach, math.log(LEAST_MULTIPLE)), most))
-        if (within := int(rising.searchsorted(end, "right"))) <= inside:
+        if not top or costs[top - 1] > end:
             return end
-        inside = within
+        while top and costs[top - 1] <= end:
+            top, below = top - 1, below + users[top - 1]
+
+
+@kernel
+def _log_cost_at(costs: Floats, users: Floats, top: int, rank: float) -> float:
+    """Interpolate the log cost that has `rank` users below it. It is at most that of row `top`."""
+    rank -= users[-1] / 2
+    for j in range(len(costs) - 1, top, -1):
+        step = (users[j] + users[j - 1]) / 2
+        if rank < step:
+            share = float(max(rank, 0.0) / step)
+            return math.log(costs[j]) + share * math.log(costs[j - 1] / costs[j])
+        rank -= step
+    return math.log(costs[top])
 
 
 @loop
-def _flatten_bumps(costs: Floats, users: Floats, start: float) -> None:
-    """Above `start`, thin each octave of costs to what the fall of the two before it foresees."""
+def _flatten_bumps(costs: Floats, users: Floats) -> None:
+    """Above the median, thin each octave of costs to what the fall of the two before foresees."""
+    start = multiset.at_rank(costs, users, multiset.total(users) / 2)
     j, most, before = len(costs), math.inf, 0.0
     while j and costs[j - 1] <= start:
         j -= 1
@@ -139,12 +152,12 @@ def _costliest_regular(costs: Floats, users: Floats, size: float, attendance: At
     Regulars are there all the time, so the window's quiet parts must have room for their traffic.
     A swarm that arrived within the window does not fit.
     """
-    returning = 1 - attendance.visited_once() / max(int(attendance.users.sum()), 1)
+    returning = 1 - attendance.visited_once() / max(attendance.size, 1)
     rank = max(size * min(TAIL, REGULARS_OF_RETURNING * returning), FEWEST_OUTLIERS)
     parts = zip(attendance.events.tolist(), attendance.seconds.tolist(), strict=True)
     paces = sorted([events / seconds for events, seconds in parts if events and seconds]) or [1]
     quiet = paces[len(paces) // 4] * len(paces) / sum(paces)
-    return _climb(costs, users, rank, quiet * float(costs @ users))
+    return _climb(costs, users, rank, quiet * float(costs.dot(users)))
 
 
 @loop

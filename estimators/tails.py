@@ -1,4 +1,4 @@
-"""Tails of the gamma and Poisson distributions.
+"""Tails of the normal, gamma and Poisson distributions.
 
 SciPy's cannot be called from a kernel, and importing them adds about 45 ms to every start.
 """
@@ -7,10 +7,27 @@ import math
 
 import numpy as np
 
-from estimators.compiled import kernel
+from estimators.compiled import kernel, loop
 from estimators.profile import Floats
 
 NORMAL_ABOVE = 1e5  # from this shape on, Wilson and Hilferty's approximation is within 1e-7
+
+
+@loop
+def normal_tail(z: float) -> float:
+    """Return P(standard normal > z)."""
+    return math.erfc(z / math.sqrt(2)) / 2
+
+
+@kernel
+def z_with_tail(tail: float) -> float:
+    """Invert `normal_tail` for a tail of at most a half, by Newton's method on its logarithm."""
+    z, step = math.sqrt(-2 * math.log(tail)), math.inf
+    while abs(step) > 1e-9:
+        above, density = normal_tail(z), math.exp(-z * z / 2) / math.sqrt(2 * math.pi)
+        step = math.log(above / tail) * above / density
+        z += step
+    return z
 
 
 @kernel
@@ -20,7 +37,7 @@ def _gamma_tail(shape: float, x: float) -> float:
         return 1.0 if x < shape else 0.0
     if shape > NORMAL_ABOVE:
         z = ((x / shape) ** (1 / 3) - 1 + 1 / (9 * shape)) * math.sqrt(9 * shape)
-        return math.erfc(z / math.sqrt(2)) / 2
+        return normal_tail(z)
     # The terms x^a exp(-x) / a! add up to the lower tail from a = shape on, and to the upper below.
     term, total = math.exp(shape * math.log(x) - x - math.lgamma(shape + 1)), 0.0
     if x < shape + 1:

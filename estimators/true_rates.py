@@ -5,7 +5,7 @@ limits are in cost a window.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -68,11 +68,14 @@ class TrueRates:
 
         A cost above `far` is taken as a fact, whatever luck could explain.
         """
-        return replace(self, close_up=self._close_up(limit), far=far)
+        return type(self)(self.usage, self.noise, self.fit, self._close_up(limit), far)
 
     def _close_up(self, limit: float) -> "_CloseUp | None":
         root = math.sqrt(self.noise.counts(limit * self.fit.sample_rate))
         if root**2 <= CLOSE_UP_ABOVE:
+            return None
+        last = multiset.at_rank(self.usage.costs, self.usage.users, FEWEST_USERS - 1.0)
+        if math.sqrt(self.noise.counts(last)) <= root - NEAR:
             return None
         roots, users = np.sqrt(self.noise.counts(self.usage.costs)), self.usage.users
         if users[abs(roots - root) < NEAR].sum() < FEWEST_USERS:
@@ -92,7 +95,7 @@ class TrueRates:
             fit, rate = self.close_up.fit, CLOSE_UP_AT
             counts = np.maximum(np.sqrt(counts) - self.close_up.shift, 0) ** 2
         whole = np.minimum(counts, _MOST).astype(np.int64)
-        if (whole == counts).all():
+        if not np.count_nonzero(whole != counts):
             return fit.heavy_probability(whole, rate)
         below, above = fit.heavy_probability(np.array([whole, whole + 1]), rate)
         return np.asarray(below + (above - below) * (counts % 1))
@@ -108,11 +111,11 @@ class TrueRates:
             costs, users = self.usage.costs, self.usage.users
             chances = np.maximum(self.chances(costs, limit), costs > self.far)
         value, doubt, certain = _summed(chances, users)
+        rate, visits = self._fitted(limit), self.fit.sample_rate * self.noise.visits_in_a_count
         if self.close_up and self.close_up.limit == limit:
             own = self.close_up.fit.estimate_users_above(CLOSE_UP_AT)
         else:
-            own = self.fit.estimate_users_above(self._fitted(limit))
-        rate, visits = self._fitted(limit), self.fit.sample_rate * self.noise.visits_in_a_count
+            own = self.fit.estimate_users_above(rate)
         if own is None:
             if rate * visits < NEVER_UNSEEN and not certain:
                 return None
@@ -120,7 +123,7 @@ class TrueRates:
             own = Estimate(value, value - reach, value + reach)
         elif rate * visits < 4 * NEVER_UNSEEN:
             rates = self.fit.rates
-            value += float(self.fit.multiplicities @ (np.exp(-rates * visits) * (rates > rate)))
+            value += float(self.fit.multiplicities.dot(np.exp(rates * -visits) * (rates > rate)))
         low, high = (round(value + bound - own.value) for bound in (own.low, own.high))
         return Estimate(value, min(max(float(low), certain), value), max(float(high), value))
 
@@ -164,15 +167,15 @@ def _with_busiest(
     rates: Floats, users: Floats, busiest: Floats, theirs: Floats
 ) -> tuple[Floats, Floats]:
     """Put these rates, and their users, in place of as many of a multiset's highest."""
-    others = np.clip(users.cumsum() - theirs.sum(), 0, users)
-    return multiset.merged(np.append(busiest, rates), np.append(theirs, others))
+    others = np.minimum(np.maximum(users.cumsum() - multiset.total(theirs), 0), users)
+    return multiset.merged(np.concatenate([busiest, rates]), np.concatenate([theirs, others]))
 
 
 def _rounded(counts: Floats, users: Floats) -> Profile:
     """Share each count's users between the whole numbers on either side, so that its mean stays."""
-    whole, sizes = np.empty((2, 2 * len(counts)), np.int64)
+    whole, sizes = np.empty(2 * len(counts), np.int64), np.empty(2 * len(counts), np.int64)
     kept = _round(np.minimum(counts, _MOST), users, whole, sizes)
-    return Profile(whole[:kept][::-1], sizes[:kept][::-1])
+    return Profile(whole[:kept][::-1].copy(), sizes[:kept][::-1].copy())
 
 
 @loop

@@ -54,7 +54,7 @@ class Usage:
     @cached_property
     def size(self) -> float:
         """The number of users."""
-        return float(self.users.sum())
+        return multiset.total(self.users)
 
     def top_share(self, fraction: float) -> float:
         """Return the share of all cost that is due to the costliest `fraction` of the users.

@@ -18,7 +18,7 @@ def consensus(
     the last end hold the users on whom all agree. Returns descending means and their whole
     multiplicities.
     """
-    values, sizes = np.empty((2, len(means)))
+    values, sizes = np.empty(len(means)), np.empty(len(means))
     kept = _trim(means.argsort(kind="stable"), means, users, ends, probabilities, values, sizes)
     kept = _round(values[:kept], sizes[:kept])
     return values[:kept], sizes[:kept]

@@ -26,16 +26,13 @@ class Family:
     precision: Floats
     recipe: Recipe
     name: str = field(init=False)  # of the shape that its recipe begins with
+    is_levels: bool = field(init=False)  # those have few atoms, and so are cheap to fit closely
     log_normaliser: float = field(init=False)  # of the prior, without the powers of 2 pi
 
     def __post_init__(self) -> None:
         self.name = self.recipe[0][0]
+        self.is_levels = self.name == "levels"
         self.log_normaliser = float(np.linalg.slogdet(self.precision)[1]) / 2
-
-    @property
-    def is_levels(self) -> bool:
-        """Whether it is a few levels, which have few atoms and so are cheap to fit closely."""
-        return self.name == "levels"
 
     def pinned(self, parameters: Ints, values: Floats) -> "Family":
         """Return this family with some parameters held at the given values."""

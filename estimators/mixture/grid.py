@@ -3,11 +3,12 @@
 import math
 import threading
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 import scipy
 
+from estimators.compiled import loop
 from estimators.limits import Limits
 from estimators.mixture.lanes import LANES
 from estimators.mixture.likelihood import Binned
@@ -69,7 +70,7 @@ class Grid:
     _tables: Tables
     _local: threading.local = field(default_factory=threading.local)
 
-    @property
+    @cached_property
     def is_bounded(self) -> bool:
         """Whether the class rules out any intensity."""
         return self.floor > -math.inf or self.ceiling < math.inf
@@ -88,12 +89,17 @@ class Grid:
 
     def bin(self, profile: Profile, limits: Limits) -> Binned:
         """Sum the profile's users by bin, leaving out the counts beyond the last bin."""
-        fitted, tables = profile.counts.searchsorted(BINNED_UP_TO + 1), self._tables
-        bins = tables.bins[profile.counts[:fitted]]
-        users = np.bincount(bins, profile.prevalences[:fitted], len(tables.strays))
-        seen = profile.users
+        users, seen = np.zeros(len(self._tables.strays)), profile.users
+        _add_by_bin(profile.counts, profile.prevalences, self._tables.bins, users)
         unseen = max(0.0, limits.min_users - seen), float(limits.max_users - seen)
-        return Binned(users.astype(np.float64, copy=False), *unseen, self.shared)
+        return Binned(users, *unseen, self.shared)
+
+
+@loop
+def _add_by_bin(counts: Ints, prevalences: Ints, bins: Ints, users: Floats) -> None:
+    for i in range(len(counts)):
+        if counts[i] < len(bins):
+            users[bins[counts[i]]] += prevalences[i]
 
 
 def step_for(slots: int | None, limits: Limits) -> float:

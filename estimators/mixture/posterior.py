@@ -52,44 +52,46 @@ class Posterior:
         limits: Limits,
     ) -> None:
         self._grid, self._data, self._profile, self._limits = grid, data, profile, limits
-        best = max((candidate.evidence for candidate in fitted), default=0.0)
+        best = max([candidate.evidence for candidate in fitted], default=0.0)
         odds = {c: each for c in fitted if (each := math.exp(c.evidence - best) - LEAST_WEIGHT) > 0}
-        self.candidates, total = list(odds), sum(odds.values())
-        probabilities = [each / total for each in odds.values()]
+        self.candidates, all_odds = list(odds), sum(odds.values())
+        probabilities = [each / all_odds for each in odds.values()]
         self.probabilities = np.array(probabilities)
         self.own = profile.prevalences.astype(np.float64)
-        self._fitted = int(profile.counts.searchsorted(OWN_VALUE_ABOVE + 1))
 
         # Each candidate has a share of the draws, and a stretch of the pooled atoms.
-        trusts = list(accumulate(probability**TRUST for probability in probabilities))
+        trusts = list(accumulate([probability**TRUST for probability in probabilities]))
         edges = [0] + [round(trust / trusts[-1] * DRAWS) for trust in trusts]
-        self._shares = list(zip(self.candidates, probabilities, edges, edges[1:], strict=False))
-        if self.candidates:
-            self._ends = np.array(list(accumulate(c.state.shape[1] for c in self.candidates)))
-            self._state = np.concatenate([c.state for c in self.candidates], axis=1)
-            self._widths = np.concatenate([c.family.atoms.width for c in self.candidates])
-            self._intensities = np.exp(self._state[POSITION])
-            tables, expected = grid.tables, np.array([c.expected for c in self.candidates])
-            stray = self.probabilities @ (tables.strays / expected)
-            self.own[: self._fitted] *= stray[tables.bins[profile.counts[: self._fitted]]]
+        self._shares = list(zip(odds, probabilities, edges, edges[1:], strict=False))
+        if odds:
+            widths = [c.family.atoms.width for c in odds]
+            self._ends = np.array(list(accumulate(map(len, widths))))
+            self._state = np.concatenate([c.state for c in odds], axis=1)
+            self._widths, self._intensities = np.concatenate(widths), np.exp(self._state[POSITION])
+            tables, expected = grid.tables, np.array([c.expected for c in odds])
+            self._fitted = _keep_strays(
+                profile.counts, tables.bins, tables.strays, expected, self.probabilities, self.own
+            )
 
     def multiset(self) -> tuple[Floats, Floats]:
         """Return expected counts, and how many users have each."""
-        grid, fitted = self._grid, self._fitted
-        means, users = self._clip(self._profile.counts.astype(np.float64)), self.own
+        grid, means, users = self._grid, self._clip(self._profile.counts.astype(float)), self.own
         if self.candidates:
             pieces = round(grid.step / STEP) * (4 if self._profile.users > FINE_ABOVE else 1)
-            pooled, ends = np.empty((2, pieces * len(self._widths) + fitted)), self._ends.copy()
+            fitted, ends = self._fitted, self._ends.copy()
+            pooled = np.empty((2, pieces * len(self._widths) + fitted))
             atoms = self._intensities, self._widths, self._state[MEMBERS]
             size = _cut(*atoms, pieces, float(grid.slots or 0), ends, pooled)
             pooled[0, size : size + fitted] = means[:fitted]
             pooled[1, size : size + fitted] = users[:fitted]
             size += fitted
             agreed, sizes = consensus(pooled[0, :size], pooled[1, :size], ends, self.probabilities)
-            means = np.concatenate([agreed, means[fitted:]])
-            users = np.concatenate([sizes, users[fitted:]])
+            if fitted < len(means):
+                agreed = np.concatenate([agreed, means[fitted:]])
+                sizes = np.concatenate([sizes, users[fitted:]])
+            means, users = agreed, sizes
         # Users whom the limits demand and no candidate has room for can only be very quiet.
-        if (missing := self._limits.min_users - users.sum()) >= 1:
+        if (missing := self._limits.min_users - np.add.reduce(users)) >= 1:
             means, users = np.append(means, QUIETEST), np.append(users, missing)
         return self._clip(np.minimum(means, grid.slots) if grid.slots else means), users
 
@@ -165,6 +167,21 @@ class Posterior:
             return gamma_tails(counts.astype(np.float64) + 0.5, mean)
         tail = scipy.special.betaincc(counts + 0.5, slots - counts + 0.5, mean / slots)
         return np.asarray(tail, dtype=np.float64)
+
+
+@loop
+def _keep_strays(
+    counts: Ints, bins: Ints, strays: Floats, expected: Floats, probabilities: Floats, users: Floats
+) -> int:
+    """Of the users with each fitted count, keep the strays. Returns how many counts are fitted."""
+    i = 0
+    while i < len(counts) and counts[i] <= OWN_VALUE_ABOVE:
+        b, share = bins[counts[i]], 0.0
+        for c in range(len(probabilities)):
+            share += probabilities[c] * (strays[b] / expected[c, b])
+        users[i] *= share
+        i += 1
+    return i
 
 
 @loop

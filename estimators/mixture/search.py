@@ -121,13 +121,25 @@ def _distance(now: Floats, then: Floats) -> float:
     return total if total <= allowed else math.inf
 
 
+@loop
+def _extrapolate(
+    evidence: Floats, log_expected: NDArray[np.float32], now: Floats, then: Floats
+) -> None:
+    """Move each candidate's log evidence from the bins of `then` to those of `now`."""
+    for b in range(len(now)):
+        for i in range(len(evidence) if now[b] != then[b] else 0):
+            evidence[i] += log_expected[i, b] * (now[b] - then[b])
+
+
 def _resume(search: Search, data: Binned) -> tuple[Search, list[CandidateModel]] | None:
     """Refit the candidates that may matter. Return None if the profile needs its own search."""
     grid, then = search.grid, search.users
     now = data.users[1 : grid.size]
     if not search.candidates or (distance := _distance(now, then)) == math.inf:
         return None
-    outlook = (search.evidence + search.log_expected @ (now - then)).tolist()
+    evidences = search.evidence.copy()
+    _extrapolate(evidences, search.log_expected, now, then)
+    outlook = evidences.tolist()
     leader, margin = max(outlook), OUT_OF_REACH + distance / 10
     modes, fitted = list(search.candidates), []
     for i, evidence in enumerate(outlook):

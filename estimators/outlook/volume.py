@@ -15,6 +15,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from estimators import multiset
 from estimators.attendance import Attendance, parts_in
 from estimators.cholesky import factorise, invert_factor, log_determinant
 from estimators.compiled import kernel, loop
@@ -55,10 +56,11 @@ class Volume(NamedTuple):
         volume, edges = _busy_parts(attendance.patterns, attendance.users, attendance.seconds)
         if (parts := len(volume)) < 2:
             return None
-        days, users = max(float(attendance.seconds.sum()) / DAY, 1e-5), float(volume.sum())
+        days, users = max(attendance.span / DAY, 1e-5), multiset.total(volume)
         departures = volume / (users * (edges[1:] - edges[:-1])) - 1
-        inverse, squares = np.zeros((2, len(STRENGTHS), parts, parts))
-        weights, (heights, means) = np.zeros(len(STRENGTHS)), np.zeros((2, len(STRENGTHS), parts))
+        rows, matrices = (len(STRENGTHS), parts), (len(STRENGTHS), parts, parts)
+        inverse, squares = np.zeros(matrices), np.zeros(matrices)
+        weights, heights, means = np.zeros(len(STRENGTHS)), np.zeros(rows), np.zeros(rows)
         explained = cls(edges, days, users, departures, inverse, weights, heights, squares, means)
         _explain(explained, _sources(edges, days, 0))
         return explained

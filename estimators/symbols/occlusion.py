@@ -70,7 +70,7 @@ class OccludedCounters:
         Order exists only within a sequence. A pattern is counted in the table of its last event;
         an event with table -1 ends no counted pattern, but can begin one.
         """
-        x, s, t = (np.ascontiguousarray(c, dtype=np.int32) for c in (codes, sequences, tables))
+        x, s, t = [np.ascontiguousarray(c, np.int32) for c in (codes, sequences, tables)]
         if x.ndim != 1 or not x.shape == s.shape == t.shape:
             raise ValueError("codes, sequences and tables must be columns of one length")
         lowest, top_code, top_sequence, top_table = _extremes(x, s, t)
@@ -97,7 +97,8 @@ class OccludedCounters:
 
     def total(self) -> PatternCounts:
         """The sum over all tables, as a copy."""
-        patterns = np.concatenate([tally.patterns() for tally in self._patterns], axis=2)
+        pieces = [tally.patterns() for tally in self._patterns]
+        patterns = pieces[0] if len(pieces) == 1 else np.concatenate(pieces, axis=2)
         return PatternCounts(self._overlapping, patterns, *self._repeats.moments())
 
     def state(self) -> Arrays:

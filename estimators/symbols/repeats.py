@@ -56,9 +56,9 @@ class Repeats(Counters):
 
     def moments(self) -> tuple[Floats, Floats]:
         """`repeats` and `all_repeats` over all tables, the open stretches included."""
-        repeats, all_repeats, stretches, counts = (a.copy() for a in self.arrays.values())
+        repeats, all_repeats, stretches, counts = [a.copy() for a in self.arrays.values()]
         _finish_all(repeats, all_repeats, stretches, counts)
-        return repeats.sum(axis=0)[:-1], all_repeats.sum(axis=0)
+        return np.add.reduce(repeats)[:-1], np.add.reduce(all_repeats)
 
 
 @kernel

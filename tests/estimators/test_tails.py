@@ -2,7 +2,12 @@ import numpy as np
 import pytest
 from scipy import special
 
-from estimators.tails import gamma_tails, users_reaching
+from estimators.tails import gamma_tails, users_reaching, z_with_tail
+
+
+def test_the_normal_tail_is_inverted():
+    tails = np.geomspace(1e-25, 0.5, 200)
+    assert list(map(z_with_tail, tails)) == pytest.approx(-special.ndtri(tails), abs=1e-12)
 
 
 @pytest.mark.parametrize("x", [1e-12, 0.3, 1, 7.5, 60, 401, 9000, 99_900, 2e5])

@@ -26,7 +26,8 @@ def limit_advice(
     """Advise on users whose `usage` is that of so many seconds. `present` is the limit in force."""
     hitting = {str(n): cost for n in ONE_IN if (cost := usage.limit_hitting(n))}
     costs = [*hitting.values(), *(_curve(usage) if with_curve else ())]
-    effects = [LimitEffect(cost / seconds, *rest) for cost, *rest in usage.effects(costs)]
+    found = usage.effects(costs) if costs else ()
+    effects = [LimitEffect(cost / seconds, *rest) for cost, *rest in found]
     one_in, curve = dict(zip(hitting, effects, strict=False)), tuple(effects[len(hitting) :])
     return LimitAdvice(curve, one_in, _effect(usage, seconds, present) if present else None)
 

@@ -1,9 +1,9 @@
 """What the fits say of one window and group, and where the next fits start."""
 
 import hashlib
-from dataclasses import dataclass
 from typing import Any
 
+from msgspec import Struct
 from numpy.typing import NDArray
 
 import estimators
@@ -19,8 +19,7 @@ _LEVELS = [percentile / 100 for percentile in PERCENTILES]
 _NOBODY = HeavyUsers()
 
 
-@dataclass(frozen=True, slots=True)
-class Fits:
+class Fits(Struct, frozen=True):
     """Compact fits, with the answers that were drawn from them while they were whole.
 
     Time is in observed spans, so a window that only grows older needs no refit. If users are
@@ -96,7 +95,7 @@ def refit(
 
 def _true_rates(seen: ActivitySummary, rates: Fit, warm: Fit | None) -> TrueRates | None:
     """Allow for visits and weights. There are no rates without times, or if all is free."""
-    if seen.window is None or not seen.usage.costs[:1].any():
+    if seen.window is None or not (len(costs := seen.usage.costs) and costs[0]):
         return None
     profile = seen.sample.profile if seen.sample else seen.profile
     noise = Noise.of(profile, seen.attendance, seen.weights, seen.listed.by_part)
@@ -113,6 +112,6 @@ def _digest(seen: ActivitySummary, limit: float | None) -> bytes:
     if seen.weights:
         arrays += seen.weights.costs, seen.weights.users
     digest = hashlib.sha256(b"".join([array.tobytes() for array in arrays]))
-    seconds = attendance.seconds.sum() if limit or seen.limit or len(seen.limited) else None
+    seconds = attendance.span if limit or seen.limit or len(seen.limited) else None
     digest.update(repr((limit, seen.limit, seconds, seen.window)).encode())
     return digest.digest()

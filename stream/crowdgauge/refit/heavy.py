@@ -9,7 +9,7 @@ from msgspec import structs
 
 from crowdgauge.config.model import Counting
 from crowdgauge.config.units import Rate
-from crowdgauge.decode.text import Ints, Keys
+from crowdgauge.decode.text import Ints, Keys, Rows
 from crowdgauge.report import ActivityReport, TopUserReport
 from crowdgauge.store.by_limit import limits_by_key, rest_of
 from crowdgauge.store.columns import Flags
@@ -17,6 +17,7 @@ from crowdgauge.store.key_index import positions
 from crowdgauge.store.snapshot import key_array
 from crowdgauge.store.summary import ActivitySummary, names_of
 from estimators import Estimate, TrueRates, Usage
+from estimators.compiled import loop
 from estimators.heavy import FAR, Allowance, Conduct, conduct, discoveries
 from estimators.outliers import outlier_cost
 from estimators.profile import Floats
@@ -61,10 +62,11 @@ def heavy_users(
             rates = rates.near(threshold, limit.far(rates.noise, config.sample_rate))
         if limit or len(seen.limited):
             verdicts, estimate = _judged(seen, rates, limit, acted, config)
-    top = _reports(seen, verdicts, np.arange(min(len(listed), seen.places)))
-    rows = verdicts.flagged.nonzero()[0]
-    flagged, keys = _reports(seen, verdicts, rows), listed.key[rows]
-    top = _within(top, config.top)
+    first = _reports(seen, verdicts, slice(seen.places))
+    flagged, rows = tuple([user for user in first if user.flagged]), verdicts.flagged.nonzero()[0]
+    if len(flagged) < len(rows):
+        flagged += _reports(seen, verdicts, rows[len(flagged) :])
+    top, keys = _within(first, config.top), listed.key[rows]
     return HeavyUsers(top, flagged, keys, threshold, rate, estimate, verdicts), rates
 
 
@@ -101,7 +103,7 @@ def _limit_of(seen: ActivitySummary, config: Counting, automatic: float | None) 
     if seen.limit:
         return _in_window(seen, seen.limit.per_second, seen.limit.period)
     if not automatic and (cost := outlier_cost(seen.usage, seen.attendance, _typical_weight(seen))):
-        automatic = cost / (float(seen.attendance.seconds.sum()) * config.sample_rate)
+        automatic = cost / (seen.attendance.span * config.sample_rate)
     return _in_window(seen, automatic, AUTOMATIC_PERIOD) if automatic else None
 
 
@@ -113,7 +115,7 @@ def _typical_weight(seen: ActivitySummary) -> float:
 
 
 def _in_window(seen: ActivitySummary, rate: float, period: float) -> Allowance:
-    seconds = float(seen.attendance.seconds.sum())
+    seconds = seen.attendance.span
     return Allowance(rate, period, seen.window or seconds, seconds)
 
 
@@ -128,27 +130,24 @@ def _judged(
     listed, (unlisted, users) = len(seen.listed), seen.unlisted()
     # There is a row for each listed user, and then for each cost that the others have.
     rest = np.concatenate([seen.listed.cost, unlisted])
-    steady, chances = np.ones(len(rest)), np.zeros(len(rest))
-    steady[:listed], (far, over) = acted.steady, np.zeros((2, len(rest)), np.bool_)
+    chances, sample_rate = np.zeros(len(rest)), config.sample_rate
+    far, over = np.zeros(len(rest), np.bool_), np.zeros(len(rest), np.bool_)
 
-    def judge(rows: Ints | slice, costs: Floats, by: Allowance) -> None:
-        is_far, allowed = costs > by.far(rates.noise, config.sample_rate), by.allowed
-        is_near = costs <= FAR * allowed * config.sample_rate
-        own = rates.chances(np.where(is_near, costs * steady[rows], costs), allowed)
-        own[is_far] = 1
-        # The chance of being over at least one limit. It is exactly 1 if either is.
-        chances[rows] = own + (1 - own) * chances[rows]
+    def judge(rows: Ints, costs: Floats, by: Allowance, far_above: float) -> None:
+        allowed, steady = by.allowed, costs.copy()
+        _take_off_bursts(rows, acted.steady, FAR * allowed * sample_rate, steady)
         enough = allowed if acted.sustained is not None else max(allowed, by.least)
-        far[rows] |= is_far
-        over[rows] |= costs > enough * config.sample_rate
+        bounds, own = (float(far_above), enough * sample_rate), rates.chances(steady, allowed)
+        _record(rows, costs, own, *bounds, chances, far, over)
 
     for rate, rows, costs in _limited(seen, config):
-        judge(rows, costs, _in_window(seen, rate.per_second, rate.period))
+        by = _in_window(seen, rate.per_second, rate.period)
+        judge(rows, costs, by, by.far(rates.noise, sample_rate))
         rest = rest_of(rest, rows, costs)
     estimate = None
     if limit:
-        judge(slice(None), rest, limit)
-        users = np.concatenate([np.ones(listed), users])
+        judge(np.arange(len(rest)), rest, limit, rates.far)
+        users = np.concatenate([[1.0] * listed, users])
         estimate = rates.users_above(limit.allowed, chances, users)
     chances, far, over = chances[:listed], far[:listed], over[:listed]
 
@@ -157,14 +156,43 @@ def _judged(
     if config.exempt:
         exempt = _exempt(seen, far | near, config.is_exempt)
         far[exempt] = near[exempt] = False
-    flagged = far | discoveries(chances * near, config.false_discovery_rate)
-    return Verdicts(acted, chances, flagged, config.is_exempt), estimate
+    if np.count_nonzero(near):
+        far |= discoveries(chances * near, config.false_discovery_rate)
+    return Verdicts(acted, chances, far, config.is_exempt), estimate
+
+
+@loop
+def _take_off_bursts(rows: Ints, steady: Floats, near_up_to: float, costs: Floats) -> None:
+    """Keep only the steady share of each listed user's cost, where that is near the limit."""
+    for i in range(len(rows)):
+        if rows[i] < len(steady) and costs[i] <= near_up_to:
+            costs[i] *= steady[rows[i]]
+
+
+@loop
+def _record(
+    rows: Ints,
+    costs: Floats,
+    own: Floats,
+    far_above: float,
+    over_above: float,
+    chances: Floats,
+    far: Flags,
+    over: Flags,
+) -> None:
+    """Add what one limit says of these rows, whose `own` chances are of being over that one."""
+    for i in range(len(rows)):
+        row, chance = rows[i], 1.0 if costs[i] > far_above else own[i]
+        # The chance of being over at least one limit. It is exactly 1 if either is.
+        chances[row] = chance + (1 - chance) * chances[row]
+        far[row] |= costs[i] > far_above
+        over[row] |= costs[i] > over_above
 
 
 def _exempt(seen: ActivitySummary, among: Flags, is_exempt: Callable[[str], bool]) -> Ints:
     """Return the rows of the exempt users among these."""
     rows = among.nonzero()[0]
-    return rows[np.fromiter(map(is_exempt, names_of(seen.listed[rows])), np.bool_, len(rows))]
+    return rows[np.fromiter(map(is_exempt, names_of(seen.listed, rows)), np.bool_, len(rows))]
 
 
 def _limited(seen: ActivitySummary, config: Counting) -> list[tuple[Rate, Ints, Floats]]:
@@ -176,24 +204,22 @@ def _limited(seen: ActivitySummary, config: Counting) -> list[tuple[Rate, Ints, 
     return [(limits[int(group)], rows[each], limited.cost[each]) for group, each in inside.items()]
 
 
-def _reports(seen: ActivitySummary, verdicts: Verdicts, rows: Ints) -> tuple[TopUserReport, ...]:
+def _reports(seen: ActivitySummary, verdicts: Verdicts, rows: Rows) -> tuple[TopUserReport, ...]:
     """Report on these rows of the listed users."""
-    if not len(rows):
-        return ()
-    users, (sustained, stopped, _) = seen.listed[rows], verdicts.conduct
-    names, flagged = names_of(users), verdicts.flagged[rows].tolist()
+    users, (sustained, stopped, _) = seen.listed, verdicts.conduct
+    names, flagged = names_of(users, rows), verdicts.flagged[rows].tolist()
     exempt = [not flag and verdicts.is_exempt(n) for n, flag in zip(names, flagged, strict=True)]
     return tuple(
         map(
             TopUserReport,
             names,
-            users.count.tolist(),
+            users.count[rows].tolist(),
             repeat(None) if verdicts.chances is None else verdicts.chances[rows].tolist(),
             repeat(None) if sustained is None else sustained[rows].tolist(),
             flagged,
             exempt,
             stopped[rows].tolist(),
-            repeat(None) if users.weight is None else users.weight.tolist(),
+            repeat(None) if users.weight is None else users.weight[rows].tolist(),
         )
     )
 

@@ -1,19 +1,20 @@
 """One group in one window, in the terms that the estimators take. It is read from a snapshot."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from functools import cached_property, reduce
 from operator import add
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from crowdgauge.config.model import Counting
 from crowdgauge.config.units import SECOND, Rate
-from crowdgauge.decode.text import Ints, Keys
+from crowdgauge.decode.text import Ints, Keys, Rows
 from crowdgauge.store import sampling
 from crowdgauge.store.by_limit import limits_by_key, under_own_limits
 from crowdgauge.store.columns import Rows32, sorted_by
@@ -38,21 +39,12 @@ from estimators.noise import Weights
 from estimators.profile import Floats
 from estimators.symbols import OccludedCounters, PatternCounts
 
-_NOBODY = WatchedUsers()
+T = TypeVar("T", bound=GroupRows)
+
+_NOBODY, _WHOLE, _OTHER = WatchedUsers(), int(WHOLE), int(OTHER)
 
 
-class TopUser(Struct, frozen=True):
-    user: str
-    by_part: tuple[int, ...]  # events in each part of the `Attendance`
-    key: int = 0
-
-    @property
-    def events(self) -> int:
-        return sum(self.by_part)
-
-
-@dataclass(frozen=True, slots=True)
-class SampledUsers:
+class SampledUsers(Struct, frozen=True):
     """The users that stand for the crowd when it is not known in full."""
 
     rate: float
@@ -61,8 +53,7 @@ class SampledUsers:
     cost_short_by: float  # and their cost
 
 
-@dataclass(frozen=True)
-class ActivitySummary:
+class ActivitySummary(Struct, frozen=True, dict=True):
     profile: Profile
     attendance: Attendance
     slots: tuple[Profile, int] | None  # with --slot: users by slots attended, and of how many
@@ -74,12 +65,6 @@ class ActivitySummary:
     weight: float | None = None  # of all events
     limit: Rate | None = None  # that is set for this group, or else for everyone
     limited: WatchedUsers = _NOBODY  # what its users did in groups within it that have their own
-
-    @cached_property
-    def busiest(self) -> tuple[TopUser, ...]:
-        top = self.listed if len(self.listed) <= self.places else self.listed[: self.places]
-        by_part = map(tuple, top.by_part.tolist())
-        return tuple(map(TopUser, names_of(top), by_part, top.key.tolist()))
 
     @cached_property
     def usage(self) -> Usage:
@@ -98,14 +83,13 @@ class ActivitySummary:
         return usage.costs, np.maximum(usage.users - np.bincount(rows, None, len(counts))[::-1], 0)
 
 
-def names_of(users: TopUsers) -> list[str]:
-    """Return the users' ids. A user who is known only by their key is named after it."""
-    pairs = zip(users.name.strings(), users.key.tolist(), strict=True)
+def names_of(users: TopUsers, rows: Rows) -> list[str]:
+    """Return the ids in these rows. A user who is known only by their key is named after it."""
+    pairs = zip(users.name[rows].strings(), users.key[rows].tolist(), strict=True)
     return [name or f"#{key:016x}" for name, key in pairs]
 
 
-@dataclass(frozen=True, slots=True)
-class SymbolSummary:
+class SymbolSummary(Struct, frozen=True):
     """The symbols that are shown, most frequent first."""
 
     names: tuple[str, ...]
@@ -115,8 +99,7 @@ class SymbolSummary:
     transitions: dict[str, dict[str, int]] | None = None  # by the earlier symbol, then the later
 
 
-@dataclass(frozen=True, slots=True)
-class Summary:
+class Summary(Struct, frozen=True):
     window: str
     group: str | None
     start: int | None  # of the time observed; None if nothing has been, or events have no time
@@ -135,31 +118,30 @@ class Summaries:
     def __init__(self, window: WindowSnapshot, config: Counting) -> None:
         self._window, self._config, groups, ring = window, config, window.groups, window.ring
         self._span = span = Span.of(ring, window.start or 0, window.end or 0)
-        self._parts = np.array(span.parts, np.intp)
-        self._events = groups.by_part.sum(axis=1).tolist()
+        self._by_part = groups.by_part.take(span.parts, axis=1)
+        self._events, self._keys = groups.by_part.sum(axis=1).tolist(), groups.group.tolist()
         names = [name or NO_GROUP for name in groups.name.strings()]
         for row in np.flatnonzero(groups.group == OTHER).tolist():
             names[row] = _overflow_name({*names[:row], *names[row + 1 :]})
         largest_first = sorted(range(1, len(names)), key=lambda row: -self._events[row])
         # Each group's row, for the whole stream and then from the largest to the smallest.
         self.rows = {None: 0} | {names[row]: row for row in largest_first if self._events[row]}
-        self._attended = span.in_time_order(window.attendance.value)
-        top, symbols, keys = listed_users(window, span.parts), window.symbols, KeyIndex()
+        top, keys = listed_users(window, span.parts), KeyIndex()
         keys.add(groups.group)
-        self._profile = _ByGroup(window.profile, keys, window.profile.value)
-        self._attendance = _ByGroup(window.attendance, keys, self._attended)
-        self._slots = _ByGroup(window.slots, keys, window.slots.value)
+        self._profile = _Sorted(window.profile, keys, window.profile.value)
+        attended = span.in_time_order(window.attendance.value).astype(np.int64)
+        self._attendance = _Sorted(replace(window.attendance, value=attended), keys, attended)
+        self._slots = _Sorted(window.slots, keys, window.slots.value)
         self._sample = window.users.of_groups(groups.group[groups.sampled])
         self._users = _ByGroup(self._sample, keys)
-        self._listed = top
-        self._top = _ByGroup(top, keys, top.key, top.name.lengths == 0, -top.count, -top.cost)
-        self._costs, self._spread = _ByGroup(window.costs, keys), spread_of_weights(window)
+        self._listed = _Sorted(top, keys, top.key, top.name.lengths == 0, -top.count, -top.cost)
+        self._costs, self._spread = _Sorted(window.costs, keys), spread_of_weights(window)
         self._limits, limited = limits_by_key(config), under_own_limits(window.watched, config)
-        self._limited = {int(WHOLE): limited, int(OTHER): limited[keys.find(limited.group) < 0]}
-        self._transitions = _ByGroup(window.transitions, keys, -window.transitions.count)
-        self._named = symbols = symbols[symbols.name.lengths > 0]
+        self._limited = {_WHOLE: limited, _OTHER: limited[keys.find(limited.group) < 0]}
+        self._transitions = _Sorted(window.transitions, keys, -window.transitions.count)
+        symbols = window.symbols[window.symbols.name.lengths > 0]
         scores = scores_of(symbols.count, symbols.incumbent)
-        self._symbols = _ByGroup(symbols, keys, symbols.key, -scores)
+        self._symbols = _Sorted(symbols, keys, symbols.key, -scores)
         self._log = _ByGroup(window.log, keys)
         self._patterns: dict[int, list[Patterns]] = defaultdict(list)
         for each in window.patterns:
@@ -180,15 +162,14 @@ class Summaries:
             self._activity(row) if "user" in window.roles else None,
             self._mix(row) if "symbol" in window.roles else None,
             window.coverage,
-            bool(window.groups.group[row] == OTHER),
+            self._keys[row] == _OTHER,
         )
 
     def _activity(self, row: int) -> ActivitySummary:
         window, span, sample, slots = self._window, self._span, None, None
-        groups, rows = window.groups, self._attendance[row]
-        patterns, users = self._attended[rows].astype(np.int64), window.attendance.users[rows]
-        profile = _profile(window.profile, self._profile[row])
-        events = groups.by_part[row][self._parts]
+        groups, (attended, rows) = window.groups, self._attendance.find(row)
+        patterns, users = attended.value[rows], attended.users[rows]
+        profile, events = _profile(*self._profile.find(row)), self._by_part[row]
         if groups.sampled[row]:
             kept = self._sample[self._users[row]]
             level, short = int(groups.level[row]), int(groups.undercount[row])
@@ -200,17 +181,12 @@ class Summaries:
                 span.in_time_order(kept.marks).astype(np.int64), return_counts=True
             )
         elif window.ring.slots:
-            attended = _profile(window.slots, self._slots[row])
-            if attended.users == profile.users:  # It is not known of users who span partitions.
-                slots = attended, max(span.slots, int(attended.counts.max(initial=0)))
-        listed, group, weights, weight = (
-            self._listed[self._top[row]],
-            int(groups.group[row]),
-            None,
-            None,
-        )
+            present = _profile(*self._slots.find(row))
+            if present.users == profile.users:  # It is not known of users who span partitions.
+                slots = present, max(span.slots, int(present.counts.max(initial=0)))
+        listed, group, weights, weight = self._listed[row], self._keys[row], None, None
         if window.weighted:
-            weights = weights_of(window.costs[self._costs[row]], listed, self._spread)
+            weights = weights_of(self._costs[row], listed, self._spread)
             weight = float(groups[row : row + 1].cost[0])
         timed = not window.undated and window.start != window.end
         return ActivitySummary(
@@ -223,20 +199,20 @@ class Summaries:
             sample,
             weights,
             weight,
-            self._limits.get(group) or self._limits.get(int(WHOLE)),
+            self._limits.get(group) or self._limits.get(_WHOLE),
             self._limited.get(group, _NOBODY),
         )
 
     def _mix(self, row: int) -> SymbolSummary:
-        top, rows = self._named, self._symbols[row][: self._config.max_symbols]
+        top, rows = self._symbols.find(row, self._config.max_symbols)
         columns = (-top.count[rows]).tolist(), top.name[rows].strings(), top.key[rows].tolist()
         symbols, overflow = list(zip(*columns, strict=True)), None
         if rest := self._events[row] + sum(columns[0]):
             overflow = _overflow_name(columns[1])
-            symbols.append((-rest, overflow, int(OTHER)))
+            symbols.append((-rest, overflow, _OTHER))
         symbols.sort()
         keys, patterns = [key for _, _, key in symbols], []
-        for each in self._patterns.get(int(self._window.groups.group[row]), ()):
+        for each in self._patterns.get(self._keys[row], ()):
             codes = {key: code for code, key in enumerate(each.keys.tolist())}
             patterns.append(each.counts.select([codes.get(key, -1) for key in keys]))
         if len(logged := self._log[row]) or not patterns:
@@ -251,11 +227,15 @@ class Summaries:
     ) -> dict[str, dict[str, int]] | None:
         """Take together the symbols that are not shown. The commonest transitions come first."""
         window = self._window
-        if window.unordered or "user" not in window.roles or window.groups.group[row] == OTHER:
+        if window.unordered or "user" not in window.roles or self._keys[row] == _OTHER:
             return None
-        table, rows = window.transitions, self._transitions[row]
+        table, rows = self._transitions.find(row)
         rest = overflow or _overflow_name(names.values())
-        columns = (column[rows].tolist() for column in (table.previous, table.key, table.count))
+        columns = (
+            table.previous[rows].tolist(),
+            table.key[rows].tolist(),
+            table.count[rows].tolist(),
+        )
         transitions: dict[str, dict[str, int]] = {}
         for previous, key, count in zip(*columns, strict=True):
             following, name = (
@@ -269,7 +249,7 @@ class Summaries:
         """Count the patterns in a group's log. Two tables let burstiness allow for drift."""
         log, config, tables = self._window.log, self._config, min(self._window.ring.tables, 2)
         columns, named = np.empty((4, len(rows)), np.int32), np.array(keys, np.uint64)
-        other = [*keys, int(OTHER)].index(int(OTHER))
+        other = [*keys, _OTHER].index(_OTHER)
         logged = log.key.take(rows), log.sequence.take(rows), log.pane.take(rows)
         sequences = _encode(*logged, named, other, tables, columns)
         length, overlapping = config.pattern_length, not config.disjoint
@@ -317,14 +297,31 @@ class _ByGroup:
     def __init__(self, rows: GroupRows, groups: KeyIndex, *order: NDArray[Any]) -> None:
         labels = groups.find(rows.group)
         by_order = np.lexsort(order) if order else slice(None)
-        by_group, self._starts = sorted_by(labels[by_order], groups.size)
-        self._rows = by_group if isinstance(by_order, slice) else by_order[by_group]
+        by_group, self.starts = sorted_by(labels[by_order], groups.size)
+        self.rows = by_group if isinstance(by_order, slice) else by_order[by_group]
 
     def __getitem__(self, group: int) -> Ints:
-        return self._rows[self._starts[group] : self._starts[group + 1]]
+        return self.rows[self.starts[group] : self.starts[group + 1]]
 
 
-def _profile(bins: Bins, rows: Ints) -> Profile:
+class _Sorted(Generic[T]):
+    """A copy of a table in the order of `_ByGroup`, so that a group's rows are a slice."""
+
+    def __init__(self, table: T, groups: KeyIndex, *order: NDArray[Any]) -> None:
+        by_group = _ByGroup(table, groups, *order)
+        self._table, self._starts = table[by_group.rows], by_group.starts
+
+    def __getitem__(self, group: int) -> T:
+        table, rows = self.find(group)
+        return table[rows]
+
+    def find(self, group: int, most: int = sys.maxsize) -> tuple[T, slice]:
+        """Return the whole table, and where a group's first rows are in it."""
+        start = self._starts[group]
+        return self._table, slice(start, min(self._starts[group + 1], start + most))
+
+
+def _profile(bins: Bins, rows: slice) -> Profile:
     return Profile(bins.value[rows], bins.users[rows])
 
 

@@ -32,7 +32,7 @@ def windows(visit=1, config=CONFIG):
 
 def longer(seen):
     attendance = replace(seen.attendance, seconds=2 * seen.attendance.seconds)
-    return replace(seen, attendance=attendance)
+    return structs.replace(seen, attendance=attendance)
 
 
 def test_a_window_is_refitted_only_if_an_answer_could_change():
@@ -42,7 +42,7 @@ def test_a_window_is_refitted_only_if_an_answer_could_change():
     assert refit(later, CONFIG, fits) is not fits
     assert refit(seen, CONFIG, fits, limit=1.0).heavy.threshold == pytest.approx(3600, rel=0.01)
     others = structs.replace(seen.listed, key=seen.listed.key + 1)
-    assert refit(replace(seen, listed=others), CONFIG, fits) is not fits
+    assert refit(structs.replace(seen, listed=others), CONFIG, fits) is not fits
 
 
 def test_a_limit_follows_the_time_observed():

@@ -16,6 +16,7 @@ from crowdgauge.replicas.shards import Inbox
 from crowdgauge.store.budget import MemoryBudget
 from crowdgauge.store.groups import group_key
 from crowdgauge.store.snapshot import Snapshot, key_array
+from crowdgauge.store.summary import names_of
 from crowdgauge.store.window import Detail
 from crowdgauge.tasks.merger import SnapshotMerger
 from crowdgauge.tasks.stream_task import StreamTask
@@ -71,7 +72,8 @@ def contents(snapshot, config=CONFIG):
         (
             (s.group, s.events, s.end, plain(a.profile.counts, a.profile.prevalences)),
             plain(a.attendance.patterns, a.attendance.users),
-            [(busy.user, busy.by_part) for busy in a.busiest],
+            names_of(a.listed, slice(a.places)),
+            a.listed.by_part[: a.places].tolist(),
             a.slots and (plain(a.slots[0].counts, a.slots[0].prevalences), a.slots[1]),
             (s.symbols.names, s.symbols.counts.tolist(), s.symbols.patterns.patterns.tolist()),
         )

@@ -11,6 +11,7 @@ from crowdgauge.store.counts import NAMES_KEPT
 from crowdgauge.store.groups import group_key
 from crowdgauge.store.ring import Ring
 from crowdgauge.store.snapshot import key_array
+from crowdgauge.store.summary import names_of
 from crowdgauge.store.window import Detail
 from hypothesis import given
 from hypothesis import strategies as st
@@ -20,6 +21,14 @@ from tests.rig.columns import Window, batch_of, counting
 
 LENGTH = 720
 ROLES = "user", "symbol", "group"
+
+
+def busiest(seen):
+    """The users who may be shown, each with their events in all the parts."""
+    rows = slice(seen.places)
+    events = seen.listed.by_part[rows].sum(axis=1).tolist()
+    return list(zip(names_of(seen.listed, rows), events, strict=True))
+
 
 steps = st.sampled_from([0, 0, 0, 1, 5, 13, 60, -40, -700, 400, 2000])
 events = st.tuples(
@@ -62,8 +71,8 @@ def test_profile_presence_and_top_users(history, slots):
             counts, seen = Counter(str(e[2]) for e in inside), summary.activity
             assert summary.events == len(inside) == seen.attendance.events.sum()
             assert as_dict(seen.profile) == Counter(counts.values())
-            assert [b.events for b in seen.busiest] == sorted(counts.values(), reverse=True)[:3]
-            assert all(counts[b.user] == b.events for b in seen.busiest)
+            assert [n for _, n in busiest(seen)] == sorted(counts.values(), reverse=True)[:3]
+            assert all(counts[user] == n for user, n in busiest(seen))
 
             def attended(ranges, inside=inside):
                 present = {(e[2], e[0] % LENGTH * ranges // LENGTH) for e in inside}
@@ -156,8 +165,8 @@ def test_many_users_and_giant_counts_survive_growth_and_reuse_of_rows():
         counts = Counter(u for t, users in by_time.items() if t > time - LENGTH for u in users)
         seen = window.summaries()[0].activity
         assert as_dict(seen.profile) == Counter(counts.values())
-        assert [b.events for b in seen.busiest] == [n for _, n in counts.most_common(10)]
-        assert all(counts[int(b.user)] == b.events for b in seen.busiest)
+        assert [n for _, n in busiest(seen)] == [n for _, n in counts.most_common(10)]
+        assert all(counts[int(user)] == n for user, n in busiest(seen))
 
 
 def test_a_user_who_rises_only_because_all_others_expired_is_still_listed():
@@ -168,7 +177,7 @@ def test_a_user_who_rises_only_because_all_others_expired_is_still_listed():
     window.advance(12)
     window.add(batch_of([100, 100], user=["quiet", "quiet"]))
     window.advance(LENGTH + 50)
-    assert [b.events for b in window.summaries()[0].activity.busiest] == [2]
+    assert [n for _, n in busiest(window.summaries()[0].activity)] == [2]
 
 
 def test_symbols_past_the_cap_sum_into_other_and_a_riser_gets_its_own_exact_count():
@@ -194,7 +203,7 @@ def test_groups_past_the_cap_share_a_report_in_which_each_user_counts_once():
     assert events_by_group(window) == {None: 7, "(none)": 3, "a": 2, "other": 2}
     other = window.summaries()[-1]
     assert (other.overflow, as_dict(other.activity.profile)) == (True, {2: 1})
-    assert [(each.user, each.events) for each in other.activity.busiest] == [("w", 2)]
+    assert busiest(other.activity) == [("w", 2)]
     window.add(batch_of([2000], user=[1], group=["c"]))
     assert events_by_group(window) == {None: 1, "c": 1}
 
@@ -263,7 +272,7 @@ def test_groups_that_have_left_give_their_memory_back():
         window.add(batch_of([turn * LENGTH] * 3000, user=groups, symbol="a" * 3000, group=groups))
         sizes.append(window.nbytes)
         assert {
-            each.activity.busiest[0].user == each.group for each in window.summaries()[1:-1]
+            busiest(each.activity)[0][0] == each.group for each in window.summaries()[1:-1]
         } == {True}
     assert max(sizes[15:]) < 1.2 * max(sizes[:15])
 
@@ -315,5 +324,4 @@ def test_a_user_who_is_spread_thinly_over_the_pooled_groups_is_named_there():
     window = Window(Ring(LENGTH), counting(max_groups=1), ["user", "group"])
     users = ["scraper"] * 200 + [*range(200)] * 3 + ["own"] * 9
     window.add(batch_of([0] * 809, user=users, group=[*range(200)] * 4 + ["large"] * 9))
-    first = window.summaries()[-1].activity.busiest[0]
-    assert (first.user, first.events) == ("scraper", 200)
+    assert busiest(window.summaries()[-1].activity)[0] == ("scraper", 200)
