@@ -21,6 +21,10 @@ ONCE_SLACK = 0.02
 SATURATED = 0.9  # where users fill this share of the parts, their absences say too little
 FEWEST_ROWS = 5  # users, whose median is not swayed by an attacker or two
 MOST_GROWTH = 0.75  # at 1, no cost would be better known than the middle one, however large
+# A Poisson count stands for a cost less well the more skewed the weights are. Past this spread of
+# weights, which a log standard deviation of 1 gives, intervals widen by so much for each unit.
+# More covers more skewed weights, and is wider than needed for the less skewed.
+EVEN_SPREAD, WIDENING = 1.5, 0.25
 _VISITS = np.geomspace(1, 100, 4096)  # in events; presence cannot tell longer ones apart
 
 
@@ -112,6 +116,11 @@ class Noise(NamedTuple):
         """The events that are as strong evidence as one of a Poisson user."""
         total = self.dispersion + self.weight_spread
         return total if total > STEADY_DISPERSION else 1.0
+
+    @property
+    def widening(self) -> float:
+        """The factor on an interval's width for skewed weights. Long visits even them out."""
+        return 1 + WIDENING * max(self.weight_spread - EVEN_SPREAD, 0) / math.sqrt(self.dispersion)
 
     @property
     def visits_in_a_count(self) -> float:

@@ -124,7 +124,8 @@ class TrueRates:
         elif rate * visits < 4 * NEVER_UNSEEN:
             rates = self.fit.rates
             value += float(self.fit.multiplicities.dot(np.exp(rates * -visits) * (rates > rate)))
-        low, high = (round(value + bound - own.value) for bound in (own.low, own.high))
+        wider = self.noise.widening
+        low, high = (round(value + wider * (bound - own.value)) for bound in (own.low, own.high))
         return Estimate(value, min(max(float(low), certain), value), max(float(high), value))
 
     def quantiles(self, levels: ArrayLike) -> Floats:

@@ -35,6 +35,10 @@ def test_the_count_the_chances_and_the_quantiles_are_calibrated(crowd):
     assert found.quantiles == pytest.approx(1, abs=0.2)
 
 
+def test_the_count_s_interval_allows_for_skewed_weights():
+    assert calibration(*CROWDS["Weights, 2 within users"], crowds=12).coverage > 0.6
+
+
 @pytest.mark.parametrize("visit", [1, 5])
 def test_the_count_is_the_sum_of_everyone_s_chances_whatever_top_is(visit):
     log, heavy = simulated(seed=1, visit=visit, hours=1, bursts=20), (Limit("60/h"),)
