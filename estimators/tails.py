@@ -56,7 +56,7 @@ def gamma_tails(shapes: Floats, x: float) -> Floats:
     """Return P(gamma > x) for each shape, which must be a positive multiple of one half."""
     tails = np.empty(len(shapes))
     for i in range(len(shapes)):
-        tails[i] = _gamma_tail(shapes[i], x)
+        tails[i] = tails[i - 1] if i and shapes[i] == shapes[i - 1] else _gamma_tail(shapes[i], x)
     return tails
 
 

@@ -27,6 +27,14 @@ def add_scaled(target: Floats, source: Floats, scale: float, first: int, last: i
 
 
 @loop
+def copy(target: Floats, source: Floats, first: int, last: int) -> None:
+    """Set `target[first:last]` to `source[first:last]`."""
+    while first < last:
+        _store_sum(target, first, (source,), (1.0,))
+        first += LANES
+
+
+@loop
 def blend(
     target: Floats, table: Floats, row: int, scales: tuple[float, ...], first: int, last: int
 ) -> None:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from estimators.compiled import loop
+from estimators.compiled import kernel, loop
 from estimators.mixture.lanes import add_scaled, dot
-from estimators.mixture.tables import Tables, tabulate, tabulate_derivatives
+from estimators.mixture.tables import Tables, copy_row, saturation, tabulate, tabulate_derivatives
 from estimators.profile import Floats, Ints
 
 NEGLIGIBLE_LOG_WEIGHT = -20.0
@@ -80,11 +80,16 @@ def expect(
         state[POSITION, j] = position[j] + (theta[np.uint64(shift[j])] if j >= fixed else 0.0)
         weight = math.exp(log_weight) if log_weight > NEGLIGIBLE_LOG_WEIGHT else 0.0
         state[WEIGHT, j] = weight
+    always_above, always_row = saturation(tables), -1
     for j in range(len(position)):
         if state[WEIGHT, j] > 0:
-            row = np.uint64(tables.fixed - fixed + j)
-            if j >= fixed:
-                tabulate(state[POSITION, j], width[j], tables, tables.fixed - fixed + j)
+            own = tables.fixed - fixed + j
+            row, is_always = np.uint64(own), state[POSITION, j] > always_above
+            if j >= fixed and is_always and always_row >= 0:
+                copy_row(tables, always_row, own)
+            elif j >= fixed:
+                tabulate(state[POSITION, j], width[j], tables, own)
+                always_row = own if is_always else always_row
             first, last = tables.reach[row, 0], tables.reach[row, 1]
             add_scaled(expected, tables.rows[0, row], state[WEIGHT, j], first, last)
     total = 0.0
@@ -141,7 +146,7 @@ def differentiate(
                     observed[moves, column] -= drag * share
 
 
-@loop
+@kernel
 def add_outer_products(
     jacobian: Floats, spans: Ints, weights: Floats, scaled: Floats, information: Floats
 ) -> None:

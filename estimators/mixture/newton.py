@@ -57,7 +57,7 @@ def maximise(
     step, slope, curves = np.empty(size), np.empty(size), np.empty((2, size, size))
     jacobian, spans = np.empty((size, bins)), np.empty((size, 2), np.int64)
     residual, scratch, weights = np.empty(bins), np.empty(bins), np.empty((2, bins))
-    best, gain, steps, shortened = -np.inf, np.inf, 0, 1.0
+    best, gain, steps, shortened, has_fisher = -np.inf, np.inf, 0, 1.0, False
     while steps < MAX_STEPS and shortened > 1e-9:
         value = expect(theta, atoms, tables, data, state, expected)
         for i in range(size):
@@ -88,13 +88,16 @@ def maximise(
             for j in range(i + 1):
                 curves[0, i, j] = curves[1, i, j] = precision[i, j]
         differentiate(atoms, tables, state, residual, jacobian, spans, curves[0])
-        for kind in range(2):
-            add_outer_products(jacobian, spans, weights[kind], scratch, curves[kind])
+        add_outer_products(jacobian, spans, weights[0], scratch, curves[0])
         for i in range(size):
             step[i] = slope[i] + dot(residual, jacobian[i], spans[i, 0], spans[i, 1])
 
-        gain = np.inf
+        # The Fisher information is needed only where the observed fails, and after the last step.
+        gain, has_fisher = np.inf, False
         for blend in (0.0, 0.2, 0.6, 1.0):
+            if blend and not has_fisher:
+                add_outer_products(jacobian, spans, weights[1], scratch, curves[1])
+                has_fisher = True
             if _factorise_blend(curves, blend, root):
                 gain = whiten(root, step)
                 break
@@ -112,6 +115,8 @@ def maximise(
                 shortened = 1 / abs(step[atoms.shift[j]])
         for i in range(size):
             theta[i] += shortened * step[i]
+    if not has_fisher:
+        add_outer_products(jacobian, spans, weights[1], scratch, curves[1])
     if not _factorise_blend(curves, 1.0, root):
         return -np.inf
     shared_ratios(data, expected, scratch)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from estimators.compiled import kernel, loop
-from estimators.mixture.lanes import LANES, blend
+from estimators.mixture.lanes import LANES, blend, copy
 from estimators.profile import Floats, Ints
 
 SATURATED = 25.0  # at this intensity per slot, a user is always present
@@ -118,6 +118,21 @@ def tabulate(position: float, width: float, tables: Tables, row: int) -> None:
     inner = 2 / 3 - t * t * (1 - t / 2), 2 / 3 - s * s * (1 - s / 2)
     scales = sixth * s * s * s, inner[0], inner[1], sixth * t * t * t
     blend(tables.rows[0, row], tables.knots, knot, scales, first, last)
+
+
+@loop
+def saturation(tables: Tables) -> float:
+    """Return the log intensity above which users are always present, and so all have one row."""
+    return math.log(tables.slots * SATURATED) if tables.slots > 0 else math.inf
+
+
+@loop
+def copy_row(tables: Tables, source: int, target: int) -> None:
+    """Give one atom the row of another, with both derivatives."""
+    first, last = tables.reach[source, 0], tables.reach[source, 1]
+    tables.reach[target, 0], tables.reach[target, 1] = first, last
+    for d in range(3):
+        copy(tables.rows[d, target], tables.rows[d, source], first, last)
 
 
 @loop

@@ -147,7 +147,7 @@ def _judged(
     estimate = None
     if limit:
         judge(np.arange(len(rest)), rest, limit, rates.far)
-        users = np.concatenate([[1.0] * listed, users])
+        users = np.concatenate([np.ones(listed), users])
         estimate = rates.users_above(limit.allowed, chances, users)
     chances, far, over = chances[:listed], far[:listed], over[:listed]
 
