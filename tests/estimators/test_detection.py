@@ -1,0 +1,65 @@
+"""The detectors' arithmetic, against brute force. tests/stream/refit has them at work on crowds."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from estimators.detection import usual
+from estimators.detection.activity import largest_sum, rolling_peaks
+from estimators.detection.trail import Trail
+
+HOUR, DAY = 3600, 86400
+VALUES = np.random.default_rng(0).integers(-4, 4, (200, 9)).astype(float)
+
+
+def test_the_largest_sum_is_that_of_the_best_run():
+    for row, start, stop, total in zip(VALUES, *largest_sum(VALUES), strict=True):
+        best = max(row[i:j].sum() for i in range(10) for j in range(i, 10))
+        assert total == row[start:stop].sum() == best
+
+
+def test_rolling_peaks_are_those_of_every_position():
+    spans = 1, 4, 9
+    peaks = [[max(r[i : i + n].sum() for i in range(10 - n)) for n in spans] for r in VALUES]
+    assert rolling_peaks(VALUES, spans).tolist() == peaks
+
+
+def test_an_exceptional_day_is_set_aside_once_there_are_enough_others():
+    daily, found = usual.DailyPeaks(HOUR, 1, one_in=5), []
+    for day, peak in enumerate([10, 900, 12, 11, 9]):
+        for hour, share in ((1, 0.5), (12, 1), (24, 0.1)):
+            daily.add(day * DAY + hour * HOUR, np.array([peak * share]))
+        found.append(daily.usual.item())
+    assert found == [10, 900, 900, 900, 12]
+
+
+def test_own_peaks_are_each_keys_highest_and_fade(monkeypatch):
+    random, own, highest, windows = np.random.default_rng(1), usual.OwnPeaks(1), {}, {}
+    for _ in range(20):
+        keys, values = random.choice(60, 15, replace=False), random.integers(1, 99, 15)
+        own.add(0, keys.astype(np.uint64), values[:, None].astype(float))
+        for key, value in zip(keys.tolist(), values.tolist(), strict=True):
+            highest[key], windows[key] = max(highest.get(key, 0), value), windows.get(key, 0) + 1
+    asked = np.arange(70, dtype=np.uint64)
+    peaks, counts = own.of(asked, usual.HALF_LIFE)
+    assert peaks[:, 0].tolist() == [highest.get(key, 0) / 2 for key in range(70)]
+    assert counts.tolist() == [windows.get(key, 0) for key in range(70)]
+
+    monkeypatch.setattr(usual, "MOST_REMEMBERED", 80)
+    own.add(HOUR, np.arange(100, 200, dtype=np.uint64), np.ones((100, 1)))
+    assert len(own) <= 80
+    assert all(own.of(asked, HOUR)[1][key] for key, count in windows.items() if count > 1)
+
+
+@pytest.mark.parametrize("twelfths_on", [0, 5, 12, 30])
+def test_a_trail_has_each_twelfth_once_and_in_its_place(twelfths_on):
+    trail, keys, truth = Trail(), np.array([7, 3], np.uint64), np.arange(1.0, 145).reshape(2, 72)
+    for first in (0, 12, 24):
+        trail.add(SimpleNamespace(start=first * 300), keys, truth[:, first : first + 12])
+    first = 24 + twelfths_on
+    seen = SimpleNamespace(start=first * 300, window=HOUR)
+    expected = truth.copy()
+    expected[:, 36:first] = 0  # which no window has told
+    found = trail.leading_to(seen, keys, truth[:, first : first + 12])
+    assert found.tolist() == expected[:, first - 24 : first + 12].tolist()
