@@ -1,6 +1,22 @@
 """Reproduce Figure 1 of Acharya et al. and Tables 1 and 2 of Oommen and Kim.
 
-`python -m bench.papers` prints the tables and draws the plots of docs/papers.md.
+`python -m bench.papers` prints the tables and draws the plots of docs/accuracy.md.
+
+Figure 1 does not give its number of slots, but 154 unseen users imply 23. The plot shows the sample
+with the median error.
+
+The printed errors of Tables 1 and 2 level off at 0.1272 and 0.1880, even for the MLE, which cannot
+happen with the stated distributions. `redrawing_sampler` gives exactly those figures. It does not
+explain why the printed errors for the smallest N are lower than ours, or why the `ba` and `bb`
+columns of Table 2 dip to about 0.15 before they level off.
+
+Errata:
+- Acharya et al., Definition 12, scales by the thinned profile's events, which halves every rate.
+  We use the whole profile's events, as the proof does.
+- Oommen and Kim, equations 1, 3, 5, 6 and 7, print q_b as the numerator of s_b. We use rho_b, as
+  their Example I does.
+- The occluded sequences of that example do not come from its sequence, so its fusion and its
+  sequence are tested separately.
 """
 
 import argparse

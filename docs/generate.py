@@ -16,21 +16,23 @@ TABLES = {
 
 
 def row(name, setting):
-    if setting.kind is bool:
-        value, default = "true or false", ""
-    else:
-        value = "mapping" if setting.is_mapping else f"`{setting.metavar}`"
-        value += ", or a list" if setting.is_list else ""
-        defaults = setting.default if setting.is_list else [setting.default]
-        default = ", ".join(f"`{each}`" for each in defaults or () if each is not None)
     meaning = re.sub(r"\$\{.*?\}", r"`\g<0>`", setting.meta.description)
-    cells = f"`{name}`", value, default, meaning
+    if setting.kind is bool:
+        value = "`true`"
+    elif setting.is_mapping:
+        value = "mapping"
+    else:
+        value = f"`[{setting.metavar}]`" if setting.is_list else f"`{setting.metavar}`"
+        defaults = setting.default if setting.is_list else [setting.default]
+        if default := ", ".join(f"`{each}`" for each in defaults or () if each is not None):
+            meaning += f" (default {default})"
+    cells = f"`{name}`", value, meaning
     return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
 
 
 def table(found):
     rows = [row(*each) for each in TABLES[found[1]].items()]
-    head = [f"<!-- {found[1]} -->", "| Setting | Value | Default | Meaning |", "|---|---|---|---|"]
+    head = [f"<!-- {found[1]} -->", "| Setting | Value | Meaning |", "|---|---|---|"]
     return "\n".join([*head, *rows, "<!-- end -->"])
 
 

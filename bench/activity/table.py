@@ -1,4 +1,4 @@
-"""Markdown tables, as they stand in docs/accuracy.md."""
+"""Prints a benchmark's results as Markdown tables."""
 
 
 def print_table(title, header, rows):

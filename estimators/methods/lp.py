@@ -3,6 +3,9 @@
 The program finds the simplest histogram of rates whose expected profile is close to the one seen.
 It estimates a distribution; Definition 10 scales that by the events seen, which here is the
 constraint that the means add up to them. Definition 12 first makes Bernoulli counts Poisson.
+That throws away half of the data, and is biased with fewer than about six slots.
+
+There is no warm start, since SciPy's solver takes no starting basis.
 """
 
 import math

@@ -5,7 +5,9 @@ mean to the average count assigned to it. The paper takes the number of users as
 round also moves a level's unseen users to the number that its mean predicts.
 
 Users are tied in levels of equal mean, and the rounds and moves are fixed in number, so the time is
-bounded whatever the profile. The same input always gives the same answer.
+bounded whatever the profile. The same input always gives the same answer. EM is a local
+search, so it can stop short of the highest probability, and warm and cold answers agree only to
+within the chain's noise.
 """
 
 import math

@@ -1,4 +1,16 @@
-"""The default: PML within smooth families and a few levels, averaged by their evidence."""
+"""The default: PML within smooth families and a few levels, averaged by their evidence.
+
+1. Users are a Poisson point process over expected counts. The profile's entries are then
+   independent, and the likelihood's cost does not depend on the number of users.
+2. Newton's method fits about thirty families: splines of the log density, power laws with a floor
+   or a ceiling, a gamma with or without a second hump, and one to six exact levels. Several also
+   get a spike of alike users. Fewer are tried on a small crowd, and more if no simple one fits.
+3. Each is weighted by Laplace's approximation to its evidence, and conditioned on the counts seen.
+4. Estimates are the weighted means. Intervals pool the families by the square roots of the weights,
+   because no family is exactly true. The multiset is the families' interquartile mean.
+
+`mixture/families.py` has the families, and `mixture/search.py` says when a warm start is reused.
+"""
 
 import math
 from dataclasses import replace

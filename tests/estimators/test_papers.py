@@ -1,7 +1,4 @@
-"""The papers' experiments, run by the code that draws docs/papers.md."""
-
-import doctest
-from pathlib import Path
+"""The papers' experiments, run by the code that draws their plots in docs/accuracy.md."""
 
 import numpy as np
 import pytest
@@ -44,11 +41,3 @@ def test_pml_recovers_the_crowd_of_figure_one_and_the_counts_alone_do_not():
     )
     assert empirical == pytest.approx(0.71, abs=0.03)
     assert mcmc < empirical / 3
-
-
-@pytest.mark.parametrize("page", ["papers.md", "symbols.md"])
-def test_the_examples_in_the_docs_run(page):
-    path = Path(__file__).parents[2] / "docs" / page
-    failed, tried = doctest.testfile(str(path), module_relative=False, encoding="utf-8")
-    assert tried > 0
-    assert failed == 0

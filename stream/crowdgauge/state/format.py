@@ -1,9 +1,12 @@
-"""The checkpoint file. docs/guarantees.md describes the layout, which is a promise to users.
+"""The checkpoint file. Its layout is a promise to users: every later release opens it.
 
     "crowdgauge state" | version: u32 | header length: u64 | header | arrays | CRC-32C: u32
 
 The header is MessagePack, in which extension 1 stands for an array: [dtype, shape, offset].
 Numbers are little-endian. Nothing in the file is ever executed.
+
+Earlier versions are migrated as they are read, and tests/stream/state/samples has samples of them.
+Warm starts only save time, so a release that cannot use them fits afresh.
 """
 
 import math

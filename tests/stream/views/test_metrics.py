@@ -108,12 +108,15 @@ def test_with_a_weight_no_metric_that_is_named_for_events_holds_cost():
 
 
 def test_the_reference_lists_the_catalogue():
-    path, head = ROOT / "docs/metrics.md", "| Metric | Labels | Meaning |\n|---|---|---|\n"
-    rows = []
+    path, head = ROOT / "docs/metrics.md", "| Metric | Meaning |\n|---|---|\n"
+    of_windows, of_service = [], []
     for name, metric in CATALOGUE.items():
-        labels = ", ".join(metric.labels).replace("stream, window, group", "*window*")
-        rows.append(f"| `{PREFIX}{name}` | {labels} | {metric.help} |\n")
-    assert_golden(path, path.read_text().split(head)[0] + head + "".join(rows))
+        is_of_window = "window" in metric.labels
+        labels = ",".join(metric.labels).removeprefix("stream,window,group").lstrip(",")
+        series = PREFIX + name + (f"{{{labels}}}" if labels else "")
+        (of_windows if is_of_window else of_service).append(f"| `{series}` | {metric.help} |\n")
+    tables = [head, *of_windows, "\n## For the service\n\n", head, *of_service]
+    assert_golden(path, path.read_text().split(head)[0] + "".join(tables))
 
 
 def test_reports_rendered_apart_join_with_each_family_in_one_piece():
