@@ -1,4 +1,10 @@
-"""The store of one window: its groups, users and symbols, which slide together by whole panes."""
+"""The store of one window: its groups, users and symbols, which slide together by whole panes.
+
+Each of the three is a `SlidingCounts`, in which a row is a group and a key and has a count in each
+pane. The whole stream is the group that every event is in. Two histograms for each group follow
+every change of a user's row: the profile, of users by their count, and presence, of users by the
+parts of the window in which they acted.
+"""
 
 import math
 from collections.abc import Collection
