@@ -17,15 +17,18 @@ lint: .venv/.installed-dev
 tools: .venv/.installed-dev
 	sh tests/rig/install-tools.sh .venv
 
-bench: tools .venv/peers/bin/python
+bench: tools .venv/jvm-sides
 	sh tests/rig/install-tools.sh .venv mtail goaccess
 	$(BIN)/python -m compileall -q estimators stream # as an install does
 	$(BIN)/python -m bench.speed
 
-# The frameworks that we are timed against want other versions of libraries than we do.
-.venv/peers/bin/python: | $(BIN)/python
-	$(BIN)/python -m venv .venv/peers
-	.venv/peers/bin/pip install --quiet bytewax confluent-kafka msgspec pathway 'opentelemetry-sdk<1.39'
+# Flink, Kafka Streams and the bare consumer that we are timed against. `tools` brings Java.
+.venv/jvm-sides: $(wildcard bench/speed/sides/jvm/*) | tools
+	rm -rf $@ $@.new
+	mvn --quiet --batch-mode --file bench/speed/sides/jvm/pom.xml -Dscratch=$(CURDIR)/$@.new \
+		dependency:copy-dependencies -DoutputDirectory=$(CURDIR)/$@.new
+	javac -proc:none -cp '$@.new/*' -d $@.new bench/speed/sides/jvm/*.java
+	mv $@.new $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -4,6 +4,7 @@ import json
 import os
 import resource
 import subprocess
+import sys
 import time
 from pathlib import Path
 from statistics import median
@@ -11,22 +12,31 @@ from statistics import median
 
 def compare(title, events, ours, theirs, rounds):
     """A side returns its "wall" and "cpu" seconds and its "counts". Gives the wall times."""
-    pairs = [(ours(), theirs()) for _ in range(rounds)]
+    timed = {"events": events}
+    pairs = [(ours() | timed, theirs() | timed) for _ in range(rounds)]
     assert all(a["counts"] == b["counts"] for a, b in pairs), f"{title}: the counts differ"
     print(f"{title} ({events:,} events, same counts)")
-    for unit in ("wall", "cpu"):
-        ratios = [b[unit] / a[unit] for a, b in pairs]
-        speeds = (events / median(pair[i][unit] for pair in pairs) for i in (0, 1))
-        print(
-            f"  a {unit} second: {next(speeds):>11,.0f} against {next(speeds):>11,.0f}  "
-            f"{median(ratios):5.2f}x ({min(ratios):.2f} to {max(ratios):.2f})",
-            flush=True,
-        )
+    print_ratios(*zip(*pairs, strict=True), "  ")
     return [median(pair[i]["wall"] for pair in pairs) for i in (0, 1)]
 
 
-def run_side(python, name, *jobs):
-    command = [python, "-m", f"bench.speed.sides.{name}", *map(json.dumps, jobs)]
+def print_ratios(ours, theirs, indent):
+    """Print both sides' median speeds, and the median and range of their ratio in each round."""
+    for unit in ("wall", "cpu"):
+        own, other = ([run["events"] / run[unit] for run in runs] for runs in (ours, theirs))
+        ratios = [a / b for a, b in zip(own, other, strict=True)]
+        print(
+            f"{indent}a {unit:>4} second: {median(own):>11,.0f} against {median(other):>11,.0f}  "
+            f"{median(ratios):5.2f}x ({min(ratios):.2f} to {max(ratios):.2f})",
+            flush=True,
+        )
+
+
+def run_side(name, *jobs):
+    return answer_of([sys.executable, "-m", f"bench.speed.sides.{name}", *map(json.dumps, jobs)])
+
+
+def answer_of(command):
     output = subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=600).stdout
     return json.loads(output.splitlines()[-1])
 

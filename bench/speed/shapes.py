@@ -81,9 +81,9 @@ def _time_shapes(broker, rounds, names):
         make, changes = SHAPES[name][0], dict(SHAPES[name][1])
         count, topic = changes.pop("count", COUNT), changes.pop("topic", {})
         sets = [[make(i, event) for i, event in enumerate(events(n))] for n in (5000, count)]
-        jobs = [produced(broker, lines, **topic) | changes for lines in sets]
-        runs = [run_side(sys.executable, "ours", *jobs) for _ in range(min(rounds, 2))]
-        cpu, whole = (min(run[key] for run in runs) for key in ("cpu", "cpu_until_whole"))
+        jobs = [produced(broker, lines, **topic) | changes | {"untimed": 0} for lines in sets]
+        runs = [run_side("ours", *jobs) for _ in range(min(rounds, 2))]
+        cpu, whole = min(r["cpu"] for r in runs), min(r["until_whole"]["cpu"] for r in runs)
         speeds = len(sets[1]) / cpu, sum(map(len, sets[1])) / cpu
         plain = plain or speeds
         print(

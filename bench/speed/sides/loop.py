@@ -5,7 +5,7 @@ from collections import Counter
 import msgspec
 from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
-from bench.speed.sides.timing import answer, clocks, serve
+from bench.speed.sides.timing import Stopwatch, serve
 
 SETTINGS = {
     "enable.auto.commit": "false",
@@ -25,15 +25,16 @@ def count(address, topic, partitions, total, **_):
     own = {"bootstrap.servers": address, "group.id": "loop", "enable.auto.offset.store": False}
     consumer = Consumer(SETTINGS | own)
     consumer.list_topics(topic)
-    began = clocks()
+    watch, counted = Stopwatch(total), 0
     consumer.assign([TopicPartition(topic, p, OFFSET_BEGINNING) for p in range(partitions)])
     decode, users, actions = msgspec.json.Decoder(Event).decode, Counter(), Counter()
-    while total:
-        events = [decode(message.value()) for message in consumer.consume(min(total, 2000), 1)]
+    while not watch.note(counted):
+        messages = consumer.consume(min(total - counted, 2000), 1)
+        events = [decode(message.value()) for message in messages]
         users.update([event.user for event in events])
         actions.update([event.action for event in events])
-        total -= len(events)
-    result = answer(began, users.values(), actions)
+        counted += len(events)
+    result = watch.took() | {"counts": {"profile": Counter(users.values()), "actions": actions}}
     consumer.close()
     return result
 
