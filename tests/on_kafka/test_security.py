@@ -237,12 +237,11 @@ def test_the_recipes_in_the_docs_log_in(round_trip, ours, tmp_path, monkeypatch)
     page = (Path(__file__).parents[2] / "docs/kafka.md").read_text()
     recipes = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
     mounts = {"ca.crt": ours.ca, "user.crt": ours.cert, "user.key": ours.key}
-    assert len(recipes) == 5
+    assert len(recipes) == 3
     with JsonService(lambda *_: (200, {"access_token": TOKEN})) as endpoint:
         monkeypatch.setenv("TOKEN_URL", endpoint.url)
-        for service in ("KAFKA", "REGISTRY"):
-            monkeypatch.setenv(f"{service}_USER", USER)
-            monkeypatch.setenv(f"{service}_PASSWORD", PASSWORD)
+        monkeypatch.setenv("KAFKA_USER", USER)
+        monkeypatch.setenv("KAFKA_PASSWORD", PASSWORD)
         for recipe in recipes:
             mounted = re.sub(r"/etc/kafka/\w+/(\S+)", lambda path: mounts[path[1]], recipe)
             (tmp_path / "c.yml").write_text(mounted)

@@ -1,4 +1,10 @@
-"""Passes copies of a stream's history among the members of its group, on the summaries topic."""
+"""Passes copies of a stream's history among the members of its group, on the summaries topic.
+
+Every replica builds the history from the closed windows in the snapshots, and only the owner of the
+first partition fills it from the log. One member posts a copy after that fill, every hour and when
+a replica starts, and each posts one as it stops. A replica takes a copy that has seen more than
+its own.
+"""
 
 import math
 import random

@@ -1,4 +1,8 @@
-"""A snapshot as Kafka messages, and back."""
+"""A snapshot as Kafka messages, and back.
+
+Each message is MessagePack, and holds the Heading and one piece of the packed body. Copies of a
+history, and the questions and replies of a look-up, travel in the same way with their own Headings.
+"""
 
 import logging
 import time

@@ -1,4 +1,10 @@
-"""What replicas tell each other about one partition. docs/scaling.md describes the stored form."""
+"""What replicas tell each other about one partition.
+
+A Heading carries the version, and the body is in the layout of a checkpoint, under zstd. The
+Heading names the offset before which everything has left the windows, which is where a new owner
+starts. A reader migrates versions from 2 on, skips later ones than its own, and ignores fields of
+a Heading that it does not know.
+"""
 
 import io
 from dataclasses import dataclass

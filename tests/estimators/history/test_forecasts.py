@@ -1,6 +1,4 @@
-import doctest
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -25,13 +23,6 @@ def strangers(number, users, window=60, **more):
     """Window `number`, whose users have never come before."""
     keys = np.arange(users, dtype=np.uint64) + np.uint64(number * 10**6)
     return Observation(window * number, users, users, keys=keys, **more)
-
-
-def test_the_examples_on_the_history_page_run():
-    page = Path(__file__).parents[3] / "docs" / "history.md"
-    results = doctest.testfile(str(page), module_relative=False)
-    assert results.attempted
-    assert not results.failed
 
 
 def test_with_no_history_the_forecasts_are_the_windows_own():
