@@ -45,6 +45,8 @@ def records(config, format_name):
         event = {rule.field: "x" if rule.negated else rule.value for rule in config.filter}
         event |= {config.group_by or "region": "ns"[i % 2], "namespace": "mt"[i % 2]}
         event |= {fields[role]: value for role, value in values.items()}
+        if config.weight:
+            event[config.weight] = str(1 + i % 7)
         if format_name == "csv":
             yield from [{"value": ",".join(event)}] * (not i and not config.columns)
             names = config.columns.split(",") if config.columns else event
