@@ -120,7 +120,8 @@ def api(rounds, scale=1):
 
 def _print_latencies(passes):
     seconds, answered = np.transpose(passes, (2, 0, 1))
-    times = np.percentile(seconds, [50, 99], axis=0).T * 1000
+    seconds[answered == 0] = np.inf  # A quick refusal must not pass for a quick answer.
+    times = np.percentile(seconds, [50, 99], axis=0, method="higher").T * 1000
     for path, own, failures in zip(_PATHS, times, (1 - answered).sum(axis=0), strict=True):
         ratios = own / times[0]
         print(
