@@ -2,17 +2,16 @@
 
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from functools import partial
 
 from crowdgauge.config.model import Stream
 from crowdgauge.config.units import SECOND
-from crowdgauge.decode.batch import Chunk
-from crowdgauge.errors import UnavailableError, UserError
+from crowdgauge.decode.decoder import Decoder
+from crowdgauge.errors import UserError
 from crowdgauge.refit.rejections import Rejections
 from crowdgauge.report import Notice
+from crowdgauge.runtime.pipeline import Pipeline, Read
 from crowdgauge.runtime.refill import refill
-from crowdgauge.sources.read_ahead import ReadAhead
 from crowdgauge.sources.source import Clocked, Rereadable, Resumable, Source, Status, log_change
 from crowdgauge.state.folder import StateFolder
 from crowdgauge.state.format import State
@@ -24,7 +23,6 @@ from crowdgauge.tasks.runner import Runner
 from crowdgauge.tasks.stream_task import StreamTask
 from crowdgauge.watermarks.pace import Pace
 
-_READ_SECONDS = 0.2
 _RETRY_SECONDS = 1.0
 # After so long, counters that resumed from the last save have surely passed what was served.
 _REPLAY_SECONDS = 60.0
@@ -37,7 +35,7 @@ class Ingest(Runner):
     def __init__(self, config: Stream, source: Source, budget: MemoryBudget | None = None) -> None:
         budget = budget or MemoryBudget.of()
         super().__init__(config, source.format, budget)
-        self._source = ReadAhead(source) if isinstance(source, Resumable) else source
+        self._source, self._pipeline = source, Pipeline(source, self._decoder)
         self._rereadable = source if isinstance(source, Rereadable) else None
         self._clock = source.now if isinstance(source, Clocked) else super().now
         self._resumable = isinstance(source, Resumable)
@@ -45,12 +43,13 @@ class Ingest(Runner):
         stand_in = config.format or ("json" if config.user or config.symbol else "combined")
         self.task = StreamTask(config, source.format or stand_in, budget, self.refitter.history)
         self._misfit: str | None = None  # why the settings cannot read the format that was found
-        self._undecoded: Chunk | None = None  # waiting for what decoding needs
+        self._last: Read | None = None  # the source and the decoder may have gone further
         self._read_for = 0.0  # seconds, while the source could be read
 
     @property
     def settled(self) -> bool:
-        return self._resumable and self._format is not None and self._undecoded is None
+        stuck = self._last is not None and self._last.is_stuck
+        return self._resumable and self._format is not None and not stuck
 
     @property
     def notices(self) -> tuple[Notice, ...]:
@@ -76,14 +75,11 @@ class Ingest(Runner):
         super().run(on_change)
 
     def step(self) -> bool:
-        chunk, self._undecoded = self._undecoded or self._source.read(_READ_SECONDS), None
-        status, now = self._source.status, self.now()
-        self._follow_format()
-        try:
-            if chunk is not None:
-                self.task.feed(chunk, now, status.behind)
-        except UnavailableError as error:
-            self._undecoded, status = chunk, replace(status, problem=str(error), caught_up=False)
+        read = self._last = self._pipeline.next()
+        status, now = read.status, self.now()
+        if read.chunk and read.decoded:
+            self.task.feed_decoded(read.chunk, read.decoded, now, status.behind)
+        elif read.is_stuck:
             time.sleep(_RETRY_SECONDS)
         if status.caught_up:
             self.task.on_idle(now, status.behind)
@@ -112,11 +108,12 @@ class Ingest(Runner):
         self.task.decoder.require_fields(among)
 
     def state(self) -> State:
-        return super().state() | {"pipeline": self.task.state()}
+        decoder = self._last.decoder if self._last else self.task.decoder.state()
+        return super().state() | {"pipeline": self.task.state(decoder)}
 
     def close(self) -> None:
         self.fill.close()
-        self._source.close()
+        self._pipeline.close()
 
     @property
     def _can_fill(self) -> bool:
@@ -141,6 +138,10 @@ class Ingest(Runner):
         self.beat = time.monotonic()
         return not self.stop.is_set()
 
+    def _decoder(self) -> Decoder:
+        self._follow_format()
+        return self.task.decoder
+
     def _follow_format(self) -> None:
         """Take up the source's format once it has one. No record has been read before then."""
         if self._format or self._misfit or not (found := self._source.format):
@@ -154,11 +155,11 @@ class Ingest(Runner):
             self._misfit = f"the records look like {found}, but {error}"
 
     def _cluster_id(self) -> str | None:
-        return self._source.status.cluster
+        return (self._last.status if self._last else self._source.status).cluster
 
     def _position(self) -> State:
         assert isinstance(self._source, Resumable)
-        return self._source.position()
+        return (self._last and self._last.position) or self._source.position()
 
     def _restore(self, state: State) -> None:
         assert isinstance(self._source, Resumable)

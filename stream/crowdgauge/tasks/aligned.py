@@ -73,7 +73,8 @@ class AlignedReader:
                 raise UserError("its partitions are too many to read side by side; raise --memory")
             wanted = unread[self._ahead[unread] <= _READ_AHEAD // len(unread)]
             if chunk := past.read(set(wanted.tolist())):
-                events, sample, _ = self._intake.decode(chunk, time.time_ns() // 1000, True)
+                decoded = self.decoder.read_or_reject(chunk)
+                events, sample = self._intake.take(chunk, decoded, time.time_ns() // 1000, True)
                 self._intake.close_gaps(sample)  # the filter may let no record of a partition by
                 self._keep(self._intake.admit(events, sample)[0])
         self._keep(self._intake.release_finished(unread))

@@ -1,4 +1,4 @@
-"""Turns the Chunks of an endless input into the events that count: it decodes and judges times."""
+"""Turns the decoded Chunks of an endless input into the events that count, by their times."""
 
 from dataclasses import astuple, replace
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from crowdgauge.config.model import Stream
 from crowdgauge.decode.batch import Batch, Chunk
+from crowdgauge.decode.decoded import Decoded
 from crowdgauge.decode.decoder import Decoder
 from crowdgauge.decode.repeated_hour import RepeatedHour
 from crowdgauge.decode.text import Ints
@@ -20,7 +21,7 @@ _PIPED_BACKLOG = 2000
 
 
 class Intake:
-    """Pass each Chunk to `decode`, and its result to `admit`. The wall clock is given as `now`."""
+    """Pass each Chunk to `take`, and its result to `admit`. The wall clock is given as `now`."""
 
     def __init__(self, config: Stream, decoder: Decoder) -> None:
         self._config, self.decoder = config, decoder
@@ -46,13 +47,9 @@ class Intake:
         """Whether some records wait for others to bear out their times."""
         return self.watermarks.held is not None or self._unfiltered.held is not None
 
-    def decode(self, chunk: Chunk, now: int, is_first: bool) -> tuple[Batch, Batch, Ints]:
-        """Return the events, a sample of times from before the filter, and the other outcomes.
-
-        It raises UnavailableError if a registry is down.
-        """
+    def take(self, chunk: Chunk, decoded: Decoded, now: int, is_first: bool) -> tuple[Batch, Batch]:
+        """Return the events, and a sample of times from before the filter."""
         self._gaps, self.now = self._gaps | dict.fromkeys(chunk.gaps, now), now
-        decoded = self.decoder.read_or_reject(chunk)
         arrived = int(chunk.times[-1]) if len(chunk.times) else now
         if self._config.kafka:
             backlog = not self.has_idled
@@ -63,7 +60,7 @@ class Intake:
             written_by = min(arrived, now) if chunk.backlog else now
             self.latest = Pace(heard_at=written_by, backlog=backlog)
             self.fast_clock.note((sample if len(sample) else events).times, written_by, now)
-        return events, sample, decoded.others
+        return events, sample
 
     def admit(self, events: Batch, sample: Batch, clock: int = NEVER) -> tuple[Batch, Ints]:
         """Judge the times of both, and return the events to count with the outcomes of all."""
@@ -103,7 +100,6 @@ class Intake:
 
     def state(self) -> State:
         return {
-            "decoder": self.decoder.state(),
             "timeline": self.watermarks.state(),
             "unfiltered": self._unfiltered.state(),
             "pace": astuple(self.pace),
@@ -114,7 +110,6 @@ class Intake:
         }
 
     def restore(self, state: State) -> None:
-        self.decoder.restore(state["decoder"])
         self.watermarks.restore(state["timeline"])
         self._unfiltered.restore(state["unfiltered"])
         heard_at = int(self.watermarks.heard.max(initial=NEVER))

@@ -5,6 +5,7 @@ from functools import partial
 from crowdgauge.config.model import Stream
 from crowdgauge.config.units import SECOND, spell
 from crowdgauge.decode.batch import Batch, Chunk
+from crowdgauge.decode.decoded import Decoded
 from crowdgauge.decode.decoder import Decoder
 from crowdgauge.decode.text import Ints
 from crowdgauge.report import Notice
@@ -64,14 +65,20 @@ class StreamTask(Task):
 
     def feed(self, chunk: Chunk, now: int, behind: tuple[int, ...] = ()) -> None:
         """Decode and count the Chunk. It raises UnavailableError if a registry is down."""
-        events, sample, others = self._intake.decode(chunk, now, not self.records.read)
+        self.feed_decoded(chunk, self.decoder.read_or_reject(chunk), now, behind)
+
+    def feed_decoded(
+        self, chunk: Chunk, decoded: Decoded, now: int, behind: tuple[int, ...] = ()
+    ) -> None:
+        """Count a Chunk that this task's decoder has read."""
+        events, sample = self._intake.take(chunk, decoded, now, not self._records.any())
         untimed = not self.config.kafka and "time" not in self.decoder.roles
         with self.lock:
             events, outcomes = self._intake.admit(events, sample, self.clock)
             if untimed and len(events) and self._intake.latest.backlog:
                 for store in self.stores:
                     store.expect_undated(int(events.times.max()), len(events))
-            self._count_admitted(events, outcomes + others, behind)
+            self._count_admitted(events, outcomes + decoded.others, behind)
 
     def on_idle(self, now: int, behind: tuple[int, ...] = ()) -> None:
         """Let time pass, since the source has nothing more. It waits for those that are behind."""
@@ -86,11 +93,13 @@ class StreamTask(Task):
             for store in self.stores:
                 store.keep_to_budget()  # another store may have grown into its even share
 
-    def state(self) -> State:
-        return super().state() | self._intake.state()
+    def state(self, decoder: State | None = None) -> State:
+        """If the decoder is ahead of the windows, pass its state as of the last Chunk counted."""
+        return super().state() | self._intake.state() | {"decoder": decoder or self.decoder.state()}
 
     def restore(self, state: State) -> None:
         super().restore(state)
+        self.decoder.restore(state["decoder"])
         self._intake.restore(state)
         self.complete_from = self._intake.complete_from
 

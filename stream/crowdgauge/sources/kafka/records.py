@@ -36,11 +36,11 @@ _FAILED = -1
 class Gatherer:
     """Gathers record batches into Chunks.
 
-    Two buffers take turns, so a Chunk stays valid while the next one is gathered, and no longer.
+    Three buffers take turns, so a Chunk stays valid while the next two are gathered, and no longer.
     """
 
     def __init__(self) -> None:
-        self._data, self._spare = np.empty((2, CHUNK_BYTES + MAX_BATCH_BYTES), np.uint8)
+        self._data, *self._spare = np.empty((3, CHUNK_BYTES + MAX_BATCH_BYTES), np.uint8)
         self._size = self._records = 0
         self._parts: list[tuple[Ints, int, int]] = []
 
@@ -77,7 +77,7 @@ class Gatherer:
         partitions, outcomes = np.empty(room, np.int32), np.empty(room, np.uint8)
         data, now = self._data[:size], time.time_ns() // 1000
         n, lost = _walk(data, batches, origins, now, spans, times, partitions, outcomes)
-        self._data, self._spare = self._spare, self._data
+        self._data, *self._spare = *self._spare, self._data
         key_starts, key_ends, starts, ends, record_ends = spans[:, :n]
         return Chunk(
             *(Text(data, starts, ends), partitions[:n], times[:n], outcomes[:n]),
