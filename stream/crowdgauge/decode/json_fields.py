@@ -38,7 +38,7 @@ from crowdgauge.decode.json_strings import (
 )
 from crowdgauge.decode.outcomes import MAX_DEPTH, Outcome
 from crowdgauge.decode.search import NONE_SEEN, NOTHING_ELSE, search
-from crowdgauge.decode.text import Bytes, Ints, at, move
+from crowdgauge.decode.text import Bytes, Ints, at, move, word_at
 from estimators.compiled import loop
 
 _OPEN_OBJECT, _OPEN_ARRAY, _COMMA, _COLON, _CLOSE_OBJECT = b"{[,:}"
@@ -49,6 +49,10 @@ _MALFORMED = int(Outcome.MALFORMED)
 _NOT_OBJECT, _TOO_DEEP = int(Outcome.NOT_OBJECT), int(Outcome.TOO_DEEP)
 # Python's own encoder writes the last three, so real topics have them.
 _WORDS = np.frombuffer(b"true false null NaN Infinity -Infinity ", np.uint8)
+# Records mostly have the same keys in the same order, so a short key is remembered by its turn:
+# the node that it lies in, its length from quote to colon, its two words and masks, and its node.
+_PARENT, _SIZE, _LOW, _HIGH, _LOW_MASK, _HIGH_MASK, _NODE = range(7)
+_REMEMBERED, _LONGEST_REMEMBERED, _NO_PARENT = 64, 16, -100
 _WORD_STARTS = np.full(256, -1, np.int64)
 _WORD_STARTS[list(b"tfnNI-")] = [0, 5, 11, 16, 20, 29]
 
@@ -67,6 +71,7 @@ class JsonFields:
             *(found.starts, found.ends, found.kinds, found.outcomes),
             np.empty((MAX_DEPTH + 1, 3), np.int64),
             np.empty((len(self._tree.nodes) + 1, 3), np.int64),
+            np.full((_REMEMBERED, _NODE + 1), _NO_PARENT),
         )
         if len(self._order) == len(self._distinct):
             return found
@@ -139,6 +144,32 @@ def _hold(held: Ints, waiting: int, start: int, end: int, node: int) -> int:
 
 
 @loop
+def _is_remembered(
+    known: Ints, turn: np.uint64, data: Bytes, i: int, end: int, parent: int
+) -> bool:
+    if known[turn, _PARENT] != parent or i + known[turn, _SIZE] >= end:
+        return False
+    if i + _LONGEST_REMEMBERED > len(data):
+        return False
+    low = np.int64(word_at(data, i)) & known[turn, _LOW_MASK] ^ known[turn, _LOW]
+    high = np.int64(word_at(data, i + 8)) & known[turn, _HIGH_MASK] ^ known[turn, _HIGH]
+    return bool(low | high == 0)
+
+
+@loop
+def _remember(
+    known: Ints, turn: np.uint64, data: Bytes, i: int, size: int, parent: int, node: int
+) -> None:
+    if size <= _LONGEST_REMEMBERED and i + _LONGEST_REMEMBERED <= len(data):
+        known[turn, _PARENT], known[turn, _SIZE], known[turn, _NODE] = parent, size, node
+        for half in range(2):
+            width = size - 8 * half
+            mask = -1 if width >= 8 else (1 << 8 * max(width, 0)) - 1
+            known[turn, _LOW_MASK + half] = mask
+            known[turn, _LOW + half] = np.int64(word_at(data, i + 8 * half)) & mask
+
+
+@loop
 def _scan(
     data: Bytes,
     record_starts: Ints,
@@ -152,6 +183,7 @@ def _scan(
     outcomes: Bytes,
     stack: Ints,
     held: Ints,
+    known: Ints,
 ) -> None:
     """Each turn of the inmost loop reads one key, or one value with the closers after it.
 
@@ -169,14 +201,21 @@ def _scan(
             i = first = skip_space(data, i, end)
             outcome, outermost, seen, key_due = _MALFORMED, node == root, NONE_SEEN, False
             depth, opener, parent, lengths, index = 0, 0, UNWANTED, 0, 0
-            chosen, early = CHOSEN, -1
+            chosen, early, turn = CHOSEN, -1, np.uint64(0)
             while i < end:
+                if key_due:
+                    turn = (turn + np.uint64(1)) % np.uint64(_REMEMBERED)
+                    if _is_remembered(known, turn, data, i, end, parent):
+                        i, key_due = skip_space(data, i + known[turn, _SIZE], end), False
+                        node = known[turn, _NODE]
+                        if i == end:
+                            break
                 byte, start, stop, kind = at(data, i), i, i, VALUE
                 if byte == QUOTE:
                     start = i + 1
                     i, seen = search(data, start, end, IN_QUOTES, seen)
-                    stop = i
-                    if i < end and at(data, i) != QUOTE:
+                    stop, escaped = i, i < end and at(data, i) != QUOTE
+                    if escaped:
                         i, seen = next_quote(data, i, end, seen)
                         wanted = parent >= 0 if key_due else node != UNWANTED
                         stop = unescape(data, stop, i) if wanted else i
@@ -187,6 +226,8 @@ def _scan(
                         if i == end or at(data, i) != _COLON:
                             break
                         node = _child(data, start, stop, parent, lengths, nodes, edges, keys)
+                        if not escaped and node != CHOSEN:
+                            _remember(known, turn, data, start - 1, i + 2 - start, parent, node)
                         i, key_due = skip_space(data, i + 1, end), False
                         if node == CHOSEN:
                             early = i if chosen == CHOSEN else -1

@@ -1,6 +1,8 @@
 import json
 
+import numpy as np
 import pytest
+from crowdgauge.decode.batch import Chunk
 from crowdgauge.decode.json_fields import JsonFields
 from crowdgauge.decode.json_paths import paths_in
 from crowdgauge.errors import UserError
@@ -197,3 +199,21 @@ def test_the_paths_that_are_listed_can_be_read():
     paths = paths_in(record.encode())
     assert paths == ["a.n", "a.user.id", "b.c", "d.0.e", "f"]
     assert fields_of(record, "json", paths) == ["7", "a", "1", "2", "5"]
+
+
+def test_a_key_is_not_mistaken_for_the_one_that_came_at_its_turn_before():
+    keys, rng = ["a", "ab", "b", "a" * 13, "a" * 13 + "b", "a" * 30], np.random.default_rng(3)
+
+    def made(depth):
+        chosen = rng.permutation(keys)[: rng.integers(4)].tolist()
+        return {k: made(0) if depth and rng.random() < 0.4 else str(rng.random()) for k in chosen}
+
+    records = [each for _ in range(1000) for each in [made(1)] * int(rng.integers(1, 3))]
+    paths = [*([key] for key in keys), ["a", "a"], ["a", "ab"], ["b", "a"]]
+    lines = [json.dumps(r, separators=(",", rng.choice([":", " : "]))).encode() for r in records]
+    found = JsonFields([".".join(path) for path in paths]).split(Chunk.of(lines))
+    for i, path in enumerate(paths):
+        values = records
+        for key in path:
+            values = [each.get(key, "") if isinstance(each, dict) else "" for each in values]
+        assert found.text(i).strings() == [v if isinstance(v, str) else "" for v in values]
