@@ -26,6 +26,8 @@ class Table(Struct, frozen=True):
         return len(astuple(self)[0])
 
     def __getitem__(self, rows: Rows) -> Self:
+        if isinstance(rows, np.ndarray) and rows.dtype == np.bool_:
+            rows = np.flatnonzero(rows)  # A mask would be searched again for each column.
         return type(self)(*[None if each is None else each[rows] for each in astuple(self)])
 
     @classmethod

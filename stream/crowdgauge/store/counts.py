@@ -89,27 +89,19 @@ class SlidingCounts:
         limits = np.array([min(count, len(rows))])
         return rows[busiest(columns, self.group_index.keys, labels, limits)]
 
-    def targets(self, rows: Ints) -> Rows32:
-        """Return each row's place among these distinct ones plus 1, or 0."""
-        targets = np.zeros(self.index.rows_used, np.int32)
-        targets[rows] = np.arange(1, len(rows) + 1)
-        return targets
-
-    def sums(
-        self, targets: Rows32, count: int, parts: Ints | None = None
-    ) -> tuple[Ints, Floats | None]:
-        """Return `count` sums of events, and of weights, by part.
-
-        `targets` has each row's sum plus 1, or 0. `parts` may give each place another part.
-        """
-        parts = self.ring.ranges(PARTS) if parts is None else parts
-        return self.panes.sums(targets, parts, (count, PARTS))
-
     def entries_of(self, rows: Ints) -> tuple[Rows32, Ints, Ints, Floats | None]:
         """Return these rows' entries: which of them each is of, its place, count and weight."""
-        targets, most = self.targets(rows), self.counts[rows].clip(max=self.ring.panes).sum()
-        found, *rest = self.panes.picked(targets, most)
-        return targets[found] - 1, *rest  # type: ignore[return-value]
+        return self.panes.picked(rows, self.counts[rows].clip(max=self.ring.panes).sum())
+
+    def by_part(self, rows: Ints, parts: Ints | None = None) -> tuple[Ints, Floats | None]:
+        """Return these rows' events, and weights, by part. `parts` may give each place another."""
+        at, places, counts, weights = self.entries_of(rows)
+        cells = at * PARTS + (self.ring.ranges(PARTS) if parts is None else parts)[places]
+
+        def added(values: NDArray[Any]) -> Floats:
+            return np.bincount(cells, values, len(rows) * PARTS).reshape(-1, PARTS).astype(float)
+
+        return added(counts).astype(np.int64), None if weights is None else added(weights)
 
     def state(self, oldest: int) -> State:
         used, named = slice(self.index.rows_used), np.flatnonzero(self.names.numbers)

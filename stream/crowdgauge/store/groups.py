@@ -10,7 +10,7 @@ from crowdgauge.store.columns import Flags, Rows32, grown, paired
 from crowdgauge.store.counts import SlidingCounts
 from crowdgauge.store.histogram import MAX_GROUPS
 from crowdgauge.store.key_index import positions
-from crowdgauge.store.ring import NEVER, Ring
+from crowdgauge.store.ring import NEVER, PARTS, Ring
 from crowdgauge.store.snapshot import OTHER, WHOLE, Groups, GroupSizes, key_array
 from estimators.profile import Floats
 
@@ -45,6 +45,13 @@ class GroupTable(SlidingCounts):
     @property
     def has_any(self) -> bool:
         return self.index.size > _FIXED_ROWS
+
+    @property
+    def only_whole(self) -> Rows32:
+        """Labels that tell the whole stream, and leave out every group."""
+        labels = np.full(self.index.rows_used, -1, np.int32)
+        labels[0] = 0
+        return labels
 
     @property
     def drained(self) -> Rows32:
@@ -84,7 +91,9 @@ class GroupTable(SlidingCounts):
         labels[rows] = each.inverse
         lacking = own & (self._partial_until[: len(keys)] + NEVER >= oldest)
         partial = np.bincount(each.inverse, lacking[rows]) > 0
-        by_part, weights = self.sums(labels + 1, len(each.keys))
+        by_part, weights = self.panes.sums(
+            labels + 1, self.ring.ranges(PARTS), (len(each.keys), PARTS)
+        )
         groups = replace(
             Groups.of(each.keys),
             name=self.names.of(rows[each.firsts]),
@@ -93,6 +102,11 @@ class GroupTable(SlidingCounts):
             weight_by_part=weights,
         )
         return groups, labels, own
+
+    def describe_whole(self) -> Groups:
+        """Return only the whole stream's row, whatever the number of groups."""
+        by_part, weights = self.by_part(np.zeros(1, np.int64))
+        return replace(Groups.of(key_array(WHOLE)), by_part=by_part, weight_by_part=weights)
 
     def add_to_whole(self, events_by_place: Ints, places: Ints, weights: Floats | None) -> None:
         held = np.flatnonzero(events_by_place)

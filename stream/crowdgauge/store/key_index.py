@@ -5,8 +5,10 @@ import numpy as np
 from crowdgauge.decode.distinct import SPREAD, home_slot, next_slot
 from crowdgauge.decode.text import Keys
 from crowdgauge.store.columns import Rows32, grown
+from crowdgauge.store.prefetch import AHEAD, prefetch
 from estimators.compiled import loop
 
+_CACHED = 2**15  # slots, up to which a table stays in the cache
 MOST_LOAD = 0.7  # of a hash table: probes grow long above it, memory is wasted below
 
 
@@ -70,8 +72,16 @@ def _slot_of(slots: Rows32, by_row: Keys, spread: np.uint64, key: np.uint64) -> 
 
 
 @loop
+def _look_ahead(slots: Rows32, by_row: Keys, spread: np.uint64, keys: Keys, i: int) -> None:
+    if len(slots) > _CACHED and i + 2 * AHEAD < len(keys):
+        prefetch(slots, home_slot(keys[i + 2 * AHEAD], spread, len(slots)))
+        prefetch(by_row, slots[home_slot(keys[i + AHEAD], spread, len(slots))] - 1)
+
+
+@loop
 def _find(slots: Rows32, by_row: Keys, spread: np.uint64, keys: Keys, rows: Rows32) -> None:
     for i in range(len(keys)):
+        _look_ahead(slots, by_row, spread, keys, i)
         rows[i] = slots[_slot_of(slots, by_row, spread, keys[i])] - 1
 
 
@@ -81,6 +91,7 @@ def _add(
 ) -> tuple[int, int, int]:
     added = 0
     for i in range(len(keys)):
+        _look_ahead(slots, by_row, spread, keys, i)
         slot = _slot_of(slots, by_row, spread, keys[i])
         if not slots[slot]:
             if free:

@@ -9,7 +9,7 @@ import math
 from functools import partial
 
 import numpy as np
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict, astuple, replace
 
 from crowdgauge.config.model import Counting
 from crowdgauge.decode.distinct import distinct
@@ -21,6 +21,7 @@ from crowdgauge.store.pattern_counters import PatternCounters
 from crowdgauge.store.ring import NEVER
 from crowdgauge.store.snapshot import SymbolLog, WindowSnapshot, key_array
 from crowdgauge.store.symbols import SymbolTable
+from estimators.compiled import loop
 from estimators.symbols.histories import PERIOD
 
 _ENTRY_BYTES = 20
@@ -85,8 +86,8 @@ class SymbolOrder:
 
     def compact(self, oldest: int, room: int, gone: Rows32) -> None:
         """Shorten the log, and forget the groups that are `gone`."""
-        log, widths = self._whole_log(), self._symbols.alphabet_sizes()
-        sizes = np.bincount(log.group[self._panes(log, oldest) >= 0], minlength=len(widths))
+        widths = self._symbols.alphabet_sizes()
+        sizes = self._sizes(len(widths), oldest)
         cost = (widths.clip(max=self._config.max_symbols) + 2) ** 2 * self._pair_bytes
         cost[list(self._counters)] = 0
         self._fold((sizes >= _FEWEST_FOLDED) & (sizes * _ENTRY_BYTES >= cost), oldest, room)
@@ -101,7 +102,7 @@ class SymbolOrder:
         self._replace_log(self._without_history(self._whole_log(), oldest))
         if 4 * self.group_bytes < 3 * before:
             return
-        nbytes = np.bincount(self._whole_log().group, minlength=len(events)) * _ENTRY_BYTES
+        nbytes = self._sizes(len(events)) * _ENTRY_BYTES
         nbytes[list(self._counters)] += [each.nbytes for each in self._counters.values()]
         nbytes[0], smallest_first = 0, np.argsort(events, kind="stable")
         last = np.searchsorted(np.cumsum(nbytes[smallest_first]), nbytes.sum() / 2)
@@ -141,28 +142,46 @@ class SymbolOrder:
             self._counters[int(groups[group])].restore(saved)
         log = _Log.joined([_Log(**state["log"])])
         self._replace_log(replace(log, group=groups[log.group]))
+        self._measure_counters()
 
     def _fold(self, due: Flags, oldest: int, room: int) -> None:
         """Move these groups' events from the log to their counters, as far as there is room."""
-        log, done = self._whole_log(), np.zeros_like(due)
-        rows = np.flatnonzero(due[log.group])
-        order, starts = sorted_by(log.group[rows], len(due))
-        panes = self._panes(taken := log[rows[order]], oldest)
-        for group in np.flatnonzero(np.diff(starts)).tolist():
+        if not (sizes := self._sizes(len(due)) * due).any():
+            return
+        sizes[0] = self._logged - sizes.sum()  # The rest stay in their order, before all of these.
+        ends, log = (
+            np.cumsum(sizes),
+            _Log(*(np.empty(self._logged, c.dtype) for c in astuple(_Log()))),
+        )
+        next_free = ends - sizes
+        while self._pieces:
+            each, into = self._pieces.pop(0), astuple(log)
+            _sort_out(each.group, each.key, each.partition, each.pane, due, next_free, *into)
+        panes, left = self._panes(log, oldest), [log[: ends[0]]]
+        for group in (np.flatnonzero(sizes[1:]) + 1).tolist():
             held = self._counters[group].nbytes if group in self._counters else 0
-            span, free = slice(*starts[group : group + 2]), room - self._counter_bytes + held
-            if held or free > (span.stop - span.start) * _ENTRY_BYTES:
+            span, free = slice(*ends[group - 1 : group + 1]), room - self._counter_bytes + held
+            if held or free > sizes[group] * _ENTRY_BYTES:
                 if not held:
                     self._counters[group] = PatternCounters(self._ring, self._config, oldest)
-                self.count(group, taken.key[span], taken.partition[span], panes[span], oldest, free)
+                self.count(group, log.key[span], log.partition[span], panes[span], oldest, free)
                 self._counter_bytes += self._counters[group].nbytes - held
-                done[group] = True
-        if done.any():
-            self._replace_log(log[~done[log.group]])
+            else:
+                left.append(log[span])
+        self._replace_log(_Log.joined(left))
+
+    def _sizes(self, groups: int, since: int | None = None) -> Ints:
+        """Return each group's entries, or those of them in the window whose oldest pane this is."""
+        sizes = np.zeros(groups, np.int64)
+        for each in self._pieces:
+            inside = slice(None) if since is None else self._panes(each, since) >= 0
+            np.add.at(sizes, each.group[inside], 1)
+        return sizes
 
     def _forget(self, groups: Flags) -> None:
         self._counters = {row: each for row, each in self._counters.items() if not groups[row]}
         self._replace_log((log := self._whole_log())[~groups[log.group]])
+        self._measure_counters()
 
     def _without_history(self, log: _Log, oldest: int) -> _Log:
         """Of the events before the window's first, keep only those that can begin a pattern.
@@ -192,4 +211,27 @@ class SymbolOrder:
 
     def _replace_log(self, log: _Log) -> None:
         self._pieces, self._logged = [log], len(log)
+
+    def _measure_counters(self) -> None:
         self._counter_bytes = sum(each.nbytes for row, each in self._counters.items() if row)
+
+
+@loop
+def _sort_out(
+    group: Rows32,
+    key: Keys,
+    partition: Rows32,
+    pane: Rows32,
+    due: Flags,
+    next_free: Ints,
+    groups: Rows32,
+    keys: Keys,
+    partitions: Rows32,
+    panes: Rows32,
+) -> None:
+    """Copy each entry to its group's next free row if the group is `due`, and else to group 0's."""
+    for i in range(len(group)):
+        label = np.uint32(group[i] * due[np.uint32(group[i])])
+        to = np.uint64(next_free[label])
+        groups[to], keys[to], partitions[to], panes[to] = group[i], key[i], partition[i], pane[i]
+        next_free[label] += 1

@@ -9,6 +9,7 @@ from crowdgauge.decode.distinct import SPREAD, home_slot, next_slot
 from crowdgauge.decode.text import Ints, Keys, mix
 from crowdgauge.store.columns import Flags, Rows32
 from crowdgauge.store.key_index import MOST_LOAD
+from crowdgauge.store.prefetch import AHEAD, prefetch
 from estimators.compiled import loop
 from estimators.profile import Floats
 
@@ -17,30 +18,31 @@ _COUNT_BITS = np.uint64(36)
 _COUNT_MASK = np.uint64(2**36 - 1)
 MAX_ROWS = 2**28 - 1
 _SPARE = 2**19  # words that a small array may have beyond its need, so that it is seldom made anew
+_MAPPED = 2**21  # words, from which an array's pages take no memory until they are touched
 _GROWTH = 1.5  # more would copy a growing pane less often, and waste more memory
+_OPENING_TOGETHER, _LIKE_THE_FULLEST = 2, 1.1
 _NO_WEIGHTS = np.zeros(0)
 
 
 class Panes:
     """A hash table of entries for each place in the ring, all in one array.
 
-    A table that outgrows its stretch moves to the end of the array. When the array is full, it is
-    made anew, and the panes that have had no event since the last time lose their empty slots.
+    A table that outgrows its stretch moves to the end of the array. Now and then the tables close
+    up, and the panes that have had no event since the last time are packed: they lose their empty
+    slots, and are sorted by row.
     If it is `weighted`, a second array has the weight of each entry. Otherwise that one is empty.
     """
 
     def __init__(self, panes: int, weighted: bool = False) -> None:
         self._words: Keys = np.zeros(0, np.uint64)
         self._weights, self._weighted = _NO_WEIGHTS, weighted
-        self._used = 0
+        self._used = self._touched = self._pack_at = 0  # in words
         self._starts, self._slots, self.sizes = np.zeros((3, panes), np.int64)
         self._active = np.zeros(panes, np.bool_)
 
     @property
     def nbytes(self) -> int:
-        return self._words[: self._used].nbytes * (
-            1 + self._weighted
-        )  # The rest has never been touched.
+        return self._words[: self._touched].nbytes * (1 + self._weighted)
 
     def add(self, rows: Rows32, places: Ints, counts: Ints, weights: Floats | None) -> Flags:
         """Count distinct pairs of row and place, and return which rows are new to their pane."""
@@ -48,7 +50,11 @@ class Panes:
         self._active |= coming > 0
         full = (coming > 0) & (self.sizes + coming >= self._slots * MOST_LOAD)
         if full.any():
-            self._grow(full, ((self.sizes + coming) * _GROWTH / MOST_LOAD).astype(np.int64) + 2)
+            expected = (self.sizes + coming) * _GROWTH
+            # A pane that opens will be much like the fullest, unless a batch opens many at once.
+            if np.count_nonzero(opening := full & (self.sizes == 0)) <= _OPENING_TOGETHER:
+                expected[opening] = expected[opening].clip(self.sizes.max() * _LIKE_THE_FULLEST)
+            self._grow(np.flatnonzero(full), (expected[full] / MOST_LOAD).astype(np.int64) + 2)
         new = np.empty(len(rows), np.bool_)
         added = rows, places, counts, _NO_WEIGHTS if weights is None else weights
         _add(*self._arrays, self.sizes, SPREAD, *added, new)
@@ -63,13 +69,17 @@ class Panes:
         _move(*self._arrays, words, weights, offsets, self.sizes, places, SPREAD)
         return words, weights if self._weighted else None
 
-    def picked(self, targets: Rows32, most: int) -> tuple[Rows32, Ints, Ints, Floats | None]:
-        """Return the row, place, count and weight of the `most` or fewer entries with a target."""
-        slots, places = np.empty((2, most + 1), np.int64)
-        found = _pick(self._words, self._starts, self._slots, targets, slots, places)
-        rows, counts = entries(self._words[slots[:found]])
-        weights = self._weights[slots[:found]] if self._weighted else None
-        return rows, places[:found], counts, weights
+    def picked(self, rows: Ints, most: int) -> tuple[Rows32, Ints, Ints, Floats | None]:
+        """Return the entries of these distinct rows, which are `most` or fewer.
+
+        For each there is which of the rows it is of, and its place, count and weight.
+        """
+        order, (found, slots, places) = np.argsort(rows), np.empty((3, most + 1), np.int64)
+        tables = self._words, self._starts, self._slots, self.sizes
+        size = _pick(*tables, SPREAD, rows[order], found, slots, places)
+        weights = self._weights[slots[:size]] if self._weighted else None
+        counts = entries(self._words[slots[:size]])[1]
+        return order[found[:size]].astype(np.int32), places[:size], counts, weights
 
     def weights_by_row(self, rows: int) -> Floats:
         """Add up each row's weights afresh. Nothing is ever subtracted, so no error builds up."""
@@ -80,7 +90,8 @@ class Panes:
     def clear(self, places: Ints) -> None:
         self._slots[places] = self.sizes[places] = 0
         if self.sizes.sum() * 8 < self._used:
-            self._repack(self.sizes.copy(), np.zeros_like(self._active))
+            self._active[:] = False
+            self._pack(0)
 
     def sums(
         self, targets: Rows32, columns: Ints, shape: tuple[int, int]
@@ -98,26 +109,39 @@ class Panes:
     def _arrays(self) -> tuple[Keys, Floats, Ints, Ints]:
         return self._words, self._weights, self._starts, self._slots
 
-    def _grow(self, full: Flags, wanted: Ints) -> None:
-        if self._used + wanted[full].sum() > len(self._words):
-            self._repack(np.where(full, wanted, self._slots), self._active)
-            return
-        starts, slots = self._starts.copy(), np.where(full, wanted, self._slots)
-        starts[full] = self._used + np.cumsum(wanted[full]) - wanted[full]
-        places = np.flatnonzero(full)
+    def _grow(self, places: Ints, wanted: Ints) -> None:
+        if self._used + (more := int(wanted.sum())) > self._pack_at:
+            self._pack(more)
+        starts, slots = self._starts.copy(), self._slots.copy()
+        starts[places], slots[places] = self._used + np.cumsum(wanted) - wanted, wanted
         _move(*self._arrays, self._words, self._weights, starts, slots, places, SPREAD)
-        self._starts, self._slots, self._used = starts, slots, self._used + wanted[full].sum()
+        self._starts, self._slots, self._used = starts, slots, self._used + more
+        self._touched = max(self._touched, self._used)
 
-    def _repack(self, wanted: Ints, open_: Flags) -> None:
-        slots = np.where(open_, wanted, self.sizes)
-        starts, self._used = np.cumsum(slots) - slots, slots.sum()
+    def _pack(self, more: int) -> None:
+        """Close up the tables, so that `more` words can follow. Fresh pages are slow to get, so
+        the arrays are made anew only if they are too short or mostly idle.
+        """
+        slots, places = np.where(self._active, self._slots, self.sizes), np.argsort(self._starts)
+        starts, used = np.empty_like(slots), int(slots.sum())
+        starts[places] = np.cumsum(slots[places]) - slots[places]
         # With weights, empty slots cost twice as much, so it is worth packing them more often.
-        spare = max(self._used // (8 if self._weighted else 4), min(2 * self._used, _SPARE))
-        words, places = np.zeros(self._used + spare, np.uint64), np.flatnonzero(slots)
-        weights = np.zeros(len(words) * self._weighted)
+        spare = max(used // (8 if self._weighted else 4), min(2 * used, _SPARE))
+        self._pack_at, words, weights = used + more + spare, self._words, self._weights
+        if self._pack_at > len(words) or self._touched > self._pack_at + spare:
+            words = np.zeros(self._pack_at * (1 + (self._pack_at > _MAPPED)), np.uint64)
+            weights, self._used, self._touched = np.zeros(len(words) * self._weighted), used, used
+        else:
+            places = places[((starts != self._starts) | (slots != self._slots))[places]]
         _move(*self._arrays, words, weights, starts, slots, places, SPREAD)
+        words[used : self._used], weights[used : self._used] = 0, 0
+        packed = slots < self._slots
+        for start, end in zip(starts[packed], (starts + slots)[packed], strict=True):
+            if self._weighted:
+                weights[start:end] = weights[start:end].take(words[start:end].argsort())
+            words[start:end].sort()
         self._words, self._weights, self._starts, self._slots = words, weights, starts, slots
-        self._active = np.zeros_like(open_)
+        self._used, self._active = used, np.zeros_like(self._active)
 
 
 def entries(words: Keys) -> tuple[Rows32, Ints]:
@@ -132,10 +156,15 @@ def _row_in(word: np.uint64) -> np.uint64:
 
 
 @loop
+def _home(slots: int, spread: np.uint64, tag: np.uint64) -> int:
+    """Salt the row by the size, since rows that come in another table's order would pile up."""
+    return home_slot(mix(tag + np.uint64(slots)), spread, slots)
+
+
+@loop
 def _slot_of(words: Keys, start: int, slots: int, spread: np.uint64, tag: np.uint64) -> int:
     """Return the slot that holds a row's entry, or the empty one where it belongs."""
-    # Salted by size: rows that come in another table's order would otherwise pile up.
-    slot = home_slot(mix(tag + np.uint64(slots)), spread, slots)
+    slot = _home(slots, spread, tag)
     while words[start + slot] and words[start + slot] >> _COUNT_BITS != tag:
         slot = next_slot(slot, slots)
     return start + slot
@@ -156,6 +185,11 @@ def _add(
     new: Flags,
 ) -> None:
     for i in range(len(rows)):
+        later = min(i + AHEAD, len(rows) - 1)
+        place = places[later]
+        slot = starts[place] + _home(slots[place], spread, np.uint64(rows[later] + 1))
+        prefetch(words, slot)
+        prefetch(weights, slot * (len(added) > 0))
         place, tag = places[i], np.uint64(rows[i] + 1)
         slot = _slot_of(words, starts[place], slots[place], spread, tag)
         new[i] = words[slot] == 0
@@ -217,15 +251,42 @@ def _sum(
 
 @loop
 def _pick(
-    words: Keys, starts: Ints, slots: Ints, targets: Rows32, picked: Ints, places: Ints
+    words: Keys,
+    starts: Ints,
+    slots: Ints,
+    sizes: Ints,
+    spread: np.uint64,
+    rows: Ints,
+    found: Ints,
+    picked: Ints,
+    places: Ints,
 ) -> int:
-    found = 0
+    """Look for ascending rows in each pane, by their hash, or by their order in a packed one."""
+    count = 0
     for place in range(len(starts)):
-        for i in range(starts[place], starts[place] + slots[place]):
-            word = words[np.uint64(i)]
-            picked[found], places[found] = i, place
-            found += (word != 0) & (targets[_row_in(word)] != 0)
-    return found
+        slot, end = starts[place], starts[place] + slots[place]
+        for i in range(len(rows) if sizes[place] else 0):
+            tag = np.uint64(rows[i] + 1)
+            if slots[place] > sizes[place]:
+                slot = _slot_of(words, starts[place], slots[place], spread, tag)
+            else:
+                slot = _gallop(words, slot, end - 1, tag << _COUNT_BITS)
+            found[count], picked[count], places[count] = i, slot, place
+            count += words[slot] >> _COUNT_BITS == tag
+    return count
+
+
+@loop
+def _gallop(words: Keys, low: int, last: int, least: np.uint64) -> int:
+    """Return the first slot from `low` whose sorted word is at least this one, or the `last`."""
+    step = 1
+    while low + step <= last and words[low + step - 1] < least:
+        low, step = low + step, 2 * step
+    while step > 1:
+        step //= 2
+        if low + step <= last and words[low + step - 1] < least:
+            low += step
+    return low
 
 
 @loop

@@ -95,7 +95,8 @@ class StepTable(SlidingCounts):
     def describe(self, window: WindowSnapshot, symbols: SymbolTable) -> WindowSnapshot:
         """Add the steps of a snapshot's watched users, and any of their names that it lacks."""
         watched, oldest = window.watched, self.ring.oldest_at(window.end or 0)
-        followed = self.group_index.find(watched.key)
+        if (followed := self.group_index.find(watched.key)).max(initial=-1) < 0:
+            return window
         if len(lacking := np.flatnonzero((followed >= 0) & (watched.name.lengths == 0))):
             names, order = self._user_names.of(followed[lacking]), np.arange(len(watched))
             order[lacking] = len(watched) + np.arange(len(lacking))
@@ -104,7 +105,7 @@ class StepTable(SlidingCounts):
         wanted[followed] = True
         rows = np.flatnonzero((self.counts > 0) & wanted[self.groups])
         ages = np.roll(self.ring.ranges(PARTS), oldest % self.ring.panes)
-        by_age = self.sums(self.targets(rows), len(rows), ages)[0]
+        by_age = self.by_part(rows, ages)[0]
         tags = tags_in(self.keys(rows))
         keys, names = self._symbols(rows, tags[1], np.unique(np.concatenate(tags)), symbols)
         known = np.append(keys, OTHER)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from crowdgauge.config.units import SECOND
 from crowdgauge.decode.text import Ints, Keys
 from crowdgauge.store.columns import Rows32
+from crowdgauge.store.prefetch import AHEAD, prefetch
 from crowdgauge.store.ring import Ring
 from estimators.compiled import loop
 
@@ -110,6 +111,8 @@ def _follow(
     size = len(doubtful)
     first_place = oldest % size
     for i in range(len(each)):
+        if i + AHEAD < len(each):
+            prefetch(trails, rows[np.uint32(each[i + AHEAD])] * trails.shape[1])
         row = np.uint32(rows[np.uint32(each[i])])
         stay = int(np.int64(trails[row, _STAY]))
         ahead = int(np.int64(np.int32(ticks[i] - trails[row, _LAST]))) if stay else 0

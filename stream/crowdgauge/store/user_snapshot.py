@@ -36,7 +36,7 @@ def with_users(
     level = np.maximum(shed.level, sampling.level_for(held, sample))
     rows = table.busiest(labels, np.minimum(held, table.listed), table.scores(costs))
     top = TopUsers(keys[labels[table.groups[rows]]], table.keys(rows))
-    by_part, weight_by_part = table.sums(table.targets(rows), len(rows))
+    by_part, weight_by_part = table.by_part(rows)
     top = replace(
         top,
         count=table.counts[rows].astype(np.int64),

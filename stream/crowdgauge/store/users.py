@@ -25,6 +25,7 @@ from crowdgauge.store.snapshot import (
     Groups,
 )
 from crowdgauge.store.trails import Trails
+from estimators.compiled import loop
 from estimators.profile import Floats
 
 Scores: TypeAlias = NDArray[Any]  # counts or weights, by row
@@ -33,6 +34,7 @@ _SCANNED_AT_ONCE = 2**17  # rows; it bounds the temporary arrays
 # Users are named from a little lower than they are watched from, since a running weight is rough
 # and the watched rate changes between snapshots.
 _ROUGHNESS, _RATE_MAY_FALL = 1e-3, 0.5
+_DOUBT, _MOST_CLOSE = 1e-5, 64  # in a rank: a share of the cost, and the users within it
 
 
 class Sheddings(GroupRows, frozen=True):
@@ -94,11 +96,29 @@ class UserTable(SlidingCounts):
         self._rough[: len(weights)] = weights
         return weights
 
+    def entries_of(self, rows: Ints) -> tuple[Rows32, Ints, Ints, Floats | None]:
+        at, places, counts, weights = super().entries_of(rows)
+        if weights is not None:
+            self._rough[rows] = np.bincount(at, weights, len(rows))
+        return at, places, counts, weights
+
     def scores(self, costs: Scores) -> Scores:
         """Return the `exact_costs`, with a trace for those whose events all weigh nothing."""
         if not self.weighted or np.count_nonzero(costs) == self.index.size:
             return costs
         return np.maximum(costs, TRACE, out=costs.copy(), where=self.counts[: len(costs)] > 0)
+
+    def above(self, cost: float) -> int:
+        """Return how many of the whole stream's users cost more than this.
+
+        Weights that are too close to tell by their rough sums are added up afresh. If very many
+        are that close, they are taken to be the same.
+        """
+        doubt, close = cost * _DOUBT * self.weighted, np.empty(_MOST_CLOSE + 1, np.int64)
+        used = slice(self.index.rows_used)
+        clearly, size = _count_above(self.costs[used], self.groups, self.counts, cost, doubt, close)
+        at, _, _, weights = self.entries_of(close[:size])
+        return clearly + int(np.count_nonzero(np.bincount(at, weights) > cost))
 
     def near_a_limit(self) -> Ints:
         return np.flatnonzero(self.costs > self.floors.by_group()[self.groups])
@@ -110,6 +130,12 @@ class UserTable(SlidingCounts):
 
     def rows_in_groups(self, keys: Keys) -> tuple[Ints, Rows32]:
         """Return these distinct users' rows in all real groups, and whose each is."""
+        groups = np.arange(int(OTHER) + 1, self.group_index.rows_used, dtype=np.int32)
+        if len(keys) * len(groups) < self.index.rows_used:  # Then asking beats reading every row.
+            found = self.find(np.repeat(keys, len(groups)), np.tile(groups, len(keys)))
+            at = np.flatnonzero(found >= 0)
+            at = at[self.groups[found[at]] == groups[at % len(groups)]]  # A free row has no key.
+            return found[at].astype(np.int64), (at // len(groups)).astype(np.int32)
         index, rows, whose = KeyIndex(), [], []
         index.add(keys)
         for span in self.spans():
@@ -259,6 +285,25 @@ class UserTable(SlidingCounts):
         after = super()._shift(rows, by)
         self.profile.move(self.groups[rows], after - by, after)
         return after
+
+
+@loop
+def _count_above(
+    costs: Scores, groups: Rows32, counts: Scores, cost: float, doubt: float, close: Ints
+) -> tuple[int, int]:
+    """Count the whole stream's rows that are clearly above, and list the first that are `close`."""
+    clearly = near = size = 0
+    for row in range(len(costs)):  # It has no branch, so that it vectorises.
+        ours = (groups[row] == 0) & (counts[row] > 0)
+        clearly += ours & (costs[row] > cost + doubt)
+        near += ours & (costs[row] > cost - doubt)
+    for row in range(len(costs)):
+        if size == min(near - clearly, len(close) - 1):
+            break
+        close[size] = row
+        if cost - doubt < costs[row] <= cost + doubt:
+            size += (groups[row] == 0) & (counts[row] > 0)
+    return clearly, size
 
 
 def _scaled_up(keys: Keys, groups: Rows32, levels: Ints) -> Ints:

@@ -201,19 +201,16 @@ class WindowStore:
 
     def look_up(self, users: Keys, complete_from: int = NEVER) -> WindowSnapshot:
         """Describe only these users, as watched ones, and the whole stream's row of the groups."""
-        groups, labels, _ = self.groups.describe(key_array(), False, self.oldest)
-        groups = self.users.with_sheddings(groups, labels) if self.users else groups
+        groups = self.groups.describe_whole()
+        if self.users:
+            groups = self.users.with_sheddings(groups, self.groups.only_whole)
         unordered = bool(self._transitions and self._transitions.is_unordered(self.oldest))
         window = replace(self._outline(complete_from), groups=groups, unordered=unordered)
         return self._with_watched(window, np.zeros(0, np.int64), users)
 
     def users_above(self, cost: float) -> int:
         """Return how many of the whole stream's users who are held cost more than this."""
-        if not self.users:
-            return 0
-        used = slice(self.users.index.rows_used)
-        ours = (self.users.groups[used] == 0) & (self.users.counts[used] > 0)
-        return int(np.count_nonzero(ours & (self.users.exact_costs() > cost)))
+        return self.users.above(cost) if self.users else 0
 
     def group_sizes(self) -> GroupSizes:
         if not self.groups.has_any:
