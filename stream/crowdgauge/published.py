@@ -21,7 +21,7 @@ Past: TypeAlias = dict[tuple[str, str], dict[str, NDArray[np.float64]]]
 Effects: TypeAlias = dict[tuple[str, str], LimitEffect | None]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False)
 class Census:
     """What is kept of a window between refits, to rank any group or user by."""
 

@@ -24,7 +24,7 @@ from crowdgauge.views.api import (
     render_json,
     shown_incidents,
 )
-from crowdgauge.views.groups import GroupsReply, groups_page
+from crowdgauge.views.groups import GroupList, GroupsReply
 from crowdgauge.views.past import HistoryReply, history_of, past_as_csv
 
 MOST_GROUPS = 1000  # on one page
@@ -123,9 +123,8 @@ def _groups(request: Request, query: _GroupsQuery) -> Reply:
     if not asked:
         return refusal(HTTPStatus.NOT_FOUND, NO_WINDOW)
     census = max(asked, key=lambda each: bool(len(each.window.sizes) or each.usual))
-    known = census.window, published.report(census.stream, census.window.window), census.usual
-    page = slice(query.offset, query.offset + query.limit)
-    return as_json(groups_page(*known, _shown_to(request), query.q, query.sort == "change", page))
+    groups, page = GroupList.of(published, census), slice(query.offset, query.offset + query.limit)
+    return as_json(groups.page(_shown_to(request), query.q, query.sort == "change", page))
 
 
 class _AdviceQuery(WindowQuery, frozen=True):

@@ -1,13 +1,16 @@
 """/api/v1/groups: a page of a window's groups. Only that page's rows become objects."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
 from crowdgauge.decode.text import Ints, Text
+from crowdgauge.published import Census, PublishedReports
 from crowdgauge.report import Incident, Report
 from crowdgauge.store.groups import NO_GROUP, group_key
 from crowdgauge.store.key_index import positions
@@ -43,49 +46,70 @@ class GroupsReply(Struct, frozen=True):
     groups: list[GroupRow]
 
 
-def groups_page(
-    window: WindowSnapshot,
-    whole: Report,
-    usual: Mapping[int, tuple[str, Estimate]],
-    incidents: Iterable[Incident],
-    search: str = "",
-    by_change: bool = False,
-    page: slice = slice(0, 50),
-) -> GroupsReply:
-    """`usual` has the name and the usual users of the groups that history knows, by key."""
-    sizes = _with_silent(window.sizes, usual)
-    costs, departure = sizes.cost, np.zeros(len(sizes))
-    # A window that lacks records would show every group as having dropped.
-    usual = {} if whole.partial else usual
-    if by_change:
-        at = positions(key_array(*usual), sizes.group).tolist()
-        for row, (_, estimate) in zip(at, usual.values(), strict=True):
-            if row >= 0:
-                departure[row] = _departure(int(sizes.users[row]), estimate)
-    rows = _containing(sizes.name, search) if search else np.arange(len(sizes))
-    shown = rows[np.lexsort((sizes.group[rows], -costs[rows], -departure[rows]))[page]]
-    total, open_in = float(window.groups.cost[0]) or 1.0, defaultdict(list)
-    for each in (each for each in incidents if (each.stream, each.ended) == (whole.stream, None)):
-        open_in[each.group].append(each.id)
+class GroupList:
+    """A window's groups. Each order is worked out once, however many pages are asked for."""
 
-    def described(row: int) -> GroupRow:
-        name, users = sizes.name.string(row), int(sizes.users[row])
-        _, estimate = usual.get(int(sizes.group[row]), ("", None))
-        return GroupRow(
-            name,
-            int(sizes.events[row]),
-            float(costs[row]) if window.weighted else None,
-            users,
-            float(costs[row]) / total,
-            estimate,
-            users / estimate.value - 1 if estimate and estimate.value else None,
-            open_in[name],
+    def __init__(
+        self, window: WindowSnapshot, whole: Report, usual: Mapping[int, tuple[str, Estimate]]
+    ) -> None:
+        """`usual` has the name and the usual users of the groups that history knows, by key."""
+        self._sizes, self._whole = _with_silent(window.sizes, usual), whole
+        self._total, self._weighted = float(window.groups.cost[0]) or 1.0, window.weighted
+        # A window that lacks records would show every group as having dropped.
+        self._usual = {} if whole.partial else usual
+
+    @staticmethod
+    def of(published: PublishedReports, census: Census) -> "GroupList":
+        if census not in _LISTS:
+            whole = published.report(census.stream, census.window.window)
+            _LISTS[census] = GroupList(census.window, whole, census.usual)
+        return _LISTS[census]
+
+    def page(
+        self, incidents: Iterable[Incident], search: str, by_change: bool, page: slice
+    ) -> GroupsReply:
+        """List those of the groups whose name has the `search` in it, in any case."""
+        rows, whole = self._by_change if by_change else self._by_size, self._whole
+        if wanted := search.casefold():
+            rows = rows[np.array([wanted in name for name in self._folded], np.bool_)[rows]]
+        open_in = defaultdict(list)
+        for each in (e for e in incidents if (e.stream, e.ended) == (whole.stream, None)):
+            open_in[each.group].append(each.id)
+        return GroupsReply(
+            *(whole.stream, whole.window, whole.start, whole.end, whole.partial, whole.old),
+            *(len(self._sizes), len(rows), page.start, [*self._described(rows[page], open_in)]),
         )
 
-    return GroupsReply(
-        *(whole.stream, whole.window, whole.start, whole.end, whole.partial, whole.old),
-        *(len(sizes), len(rows), page.start, list(map(described, shown.tolist()))),
-    )
+    @cached_property
+    def _folded(self) -> list[str]:
+        return [name.casefold() for name in self._sizes.name.strings()]
+
+    @cached_property
+    def _by_size(self) -> Ints:
+        return np.lexsort((self._sizes.group, -self._sizes.cost))
+
+    @cached_property
+    def _by_change(self) -> Ints:
+        sizes, departure = self._sizes, np.zeros(len(self._sizes))
+        at = positions(key_array(*self._usual), sizes.group).tolist()
+        for row, (_, estimate) in zip(at, self._usual.values(), strict=True):
+            if row >= 0:
+                departure[row] = _departure(int(sizes.users[row]), estimate)
+        return self._by_size[np.argsort(-departure[self._by_size], kind="stable")]
+
+    def _described(self, rows: Ints, open_in: Mapping[str | None, list[str]]) -> Iterator[GroupRow]:
+        shown = self._sizes[rows]
+        columns = (each.tolist() for each in (shown.group, shown.events, shown.cost, shown.users))
+        for name, key, events, cost, users in zip(shown.name.strings(), *columns, strict=True):
+            _, usual = self._usual.get(key, ("", None))
+            weight, change = cost if self._weighted else None, None
+            if usual and usual.value:
+                change = users / usual.value - 1
+            share = cost / self._total
+            yield GroupRow(name, events, weight, users, share, usual, change, open_in[name])
+
+
+_LISTS = WeakKeyDictionary[Census, GroupList]()
 
 
 def _with_silent(sizes: GroupSizes, usual: Mapping[int, tuple[str, Estimate]]) -> GroupSizes:
@@ -106,9 +130,3 @@ def _departure(users: int, usual: Estimate) -> float:
     """
     reach = usual.value - usual.low if users < usual.value else usual.high - usual.value
     return abs(users - usual.value) / max(reach, 1)
-
-
-def _containing(names: Text, search: str) -> Ints:
-    """Return the rows whose name has this text in it, in any case."""
-    wanted = search.casefold()
-    return np.flatnonzero([wanted in name.casefold() for name in names.strings()])

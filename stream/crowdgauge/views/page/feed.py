@@ -15,7 +15,7 @@ from crowdgauge.report import Incident, Records, Report
 from crowdgauge.simulation.demo import DemoStatus
 from crowdgauge.simulation.narration import Narration, narrate
 from crowdgauge.views.api import incident_with, shown_incidents, status_of, without_ids
-from crowdgauge.views.groups import groups_page
+from crowdgauge.views.groups import GroupList
 from crowdgauge.views.page.frame import Page, heading_of, trail_of
 from crowdgauge.views.panels.groups import groups_panel
 from crowdgauge.views.panels.incidents import OF_ONE_USER, OF_THE_AUDIENCE
@@ -216,11 +216,11 @@ class _Request:
         is_grouped = self._now.configs[whole.stream].group_by
         if not census or not is_grouped or not (whole.activity or whole.symbols):
             return None
-        given = census.window, whole, census.usual, published.incidents, search
+        groups, given = GroupList.of(published, census), (published.incidents, search)
         by_size, by_change = _ANSWERS.get(
             published,
             ("groups", place, search),
-            lambda: [groups_page(*given, order, slice(0, _GROUPS)) for order in (False, True)],
+            lambda: [groups.page(*given, order, slice(0, _GROUPS)) for order in (False, True)],
         )
         return groups_panel(self._subject, by_size, by_change)
 

@@ -8,7 +8,7 @@ from crowdgauge.quantities import Units
 from crowdgauge.report import Records, Report, Step
 from crowdgauge.store.groups import group_key
 from crowdgauge.store.snapshot import Snapshot, WindowSnapshot
-from crowdgauge.views.groups import groups_page
+from crowdgauge.views.groups import GroupList
 from crowdgauge.views.panels.groups import groups_panel
 from crowdgauge.views.panels.parts import Panel, Subject, View
 from crowdgauge.views.panels.pipeline import input_panel, rejection_notices
@@ -51,9 +51,10 @@ class Finished:
                 for r in self.groups(whole.window)
                 if r.group and r.activity and r.activity.usual_users
             }
-            given = self.window(whole.window), whole, usual, self.step.incidents, ""
+            listed = GroupList(self.window(whole.window), whole, usual)
             by_size, by_change = (
-                groups_page(*given, c, slice(0, most_groups)) for c in (False, True)
+                listed.page(self.step.incidents, "", c, slice(0, most_groups))
+                for c in (False, True)
             )
             groups = groups_panel(subject, by_size, by_change)
         source, notices = input_panel(self.records, self.files), rejection_notices(self.records)
