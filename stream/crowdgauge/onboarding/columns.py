@@ -27,7 +27,7 @@ class Column:
     def __init__(self, name: str, sample: Sample, config: Counting) -> None:
         self.name, self._sample = name, sample
         unset = dict.fromkeys(("user", "time", "time_of_day", "group_by"))
-        self._config = replace(config, symbol=name, user_else=(), user_and=(), **unset)
+        self._config = replace(config, symbol=name, user_else=(), user_and=(), heavy=(), **unset)
         self.values: Counter[str] = Counter()
         self.is_utf8 = True
         self.share = 0.0  # of the records that have a value

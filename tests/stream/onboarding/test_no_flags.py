@@ -216,3 +216,11 @@ def test_the_client_is_preferred_to_the_cdn_before_it(crowdgauge):
 def test_a_named_field_that_is_within_an_array_gets_the_remedy(crowdgauge):
     path = saved(map(json.dumps, SHIPPED["an export"]))
     assert "add --records data.items\n" in crowdgauge("analyze", path, "--user=user_id")[2]
+
+
+def test_a_groups_own_limit_needs_no_field_but_the_groups(crowdgauge):
+    records = [{"user_id": f"u{i % 40}", "region": ("eu", "us")[i % 2]} for i in range(300)]
+    flags = saved(map(json.dumps, records)), "--group-by=region", "--heavy=eu=5000/h", "--json"
+    status, out, _ = crowdgauge("analyze", *flags)
+    assert status == 0
+    assert [each["activity"]["users_seen"] for each in json.loads(out)["reports"]] == [40, 20, 20]
