@@ -5,7 +5,7 @@ route:
   group_interval: 5m
   repeat_interval: 12h
   routes:
-    # From crowdgauge --alertmanager: one notification for each culprit, at once.
+    # From crowdgauge --alertmanager: each culprit's alerts go together, and at once.
     - matchers: ['user != ""']
       group_by: [stream, user]
       group_wait: 1s

@@ -195,7 +195,7 @@ def test_the_page_says_that_a_replay_is_old(service):
     service.notice("replay", "old_data")
     with Browser() as browser:
         browser.open(f"{service.url}/?stream=replay")
-        assert "raise no alert" in browser.wait_for("#notices", "Old data.")
+        assert "raise no alert" in browser.wait_for("#notices", "The data is old.")
         assert browser.text("#pulse .badge") == "Old data"
 
 

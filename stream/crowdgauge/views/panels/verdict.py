@@ -72,6 +72,8 @@ def _reassurance(subject: Subject) -> list[str | Span]:
                 against = f", {'fewer' if seen < usual.low else 'more'} than usual for this time"
         text.append(f"{counted(seen, 'user')} {subject.period}{against}. ")
         text += ["Nobody is flagged as over the limit. "] * bool(activity.heavy_rate)
+        if activity.heavy_rate and subject.report.window == "all":
+            text.append("That is on average; --window 1h --every 10m also finds bursts. ")
     last = max(subject.own_incidents, key=lambda each: each.ended or 0, default=None)
     if last and last.ended and subject.now and subject.now - last.ended < _JUST_ENDED:
         link = Span(f"An incident ended {subject.ago(last.ended)}", to=place_of(last))
