@@ -7,28 +7,35 @@ the minor version that tests/test_compiled.py has passed on. Those parts are:
   tenth of the time to compile;
 - a dispatcher's `_cache`, and `FunctionCache`. With the public `cache=True`, a full disk raises,
   and a kernel outlives an upgrade of the kernels that it calls;
+- the classes of its dispatcher, compiler and code. numba gives each kernel an entry from Python,
+  machine code and a file, even if only other kernels call it. That is a fifth of a first start;
 - `make_array`, by which an intrinsic reaches an array's memory;
 - the `_dispose` of llvmlite's pass managers.
 """
 
 import hashlib
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
+from contextlib import AbstractContextManager, suppress
+from functools import cache, cached_property
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar, cast
 
-import numba
 import numpy as np
 from llvmlite import ir
 from llvmlite.binding import newpassmanagers
+from numba import types
+from numba.core import event
 from numba.core.caching import FunctionCache, NullCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
+from numba.core.registry import CPUDispatcher
 from numba.extending import intrinsic, is_jitted
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_COMPILE = "numba:compile"
 _ZERO_IS_UNDEFINED = ir.IntType(1)(False)
 
 # llvmlite's first base class hides the method that frees them, so each compile would leak a
@@ -69,11 +76,94 @@ def trailing_zeros(_: Any, word: Any) -> Any:
     return word(word), lambda _, builder, __, words: builder.cttz(words[0], _ZERO_IS_UNDEFINED)
 
 
+def watching_compiles(tell: Callable[[bool], None]) -> AbstractContextManager[object]:
+    """Call `tell` before and after each kernel is compiled, with whether the result can be kept.
+
+    It is called on the thread that needs the kernel, and not for one that is read from the cache.
+    """
+    return cast(AbstractContextManager[object], event.install_listener(_COMPILE, _Listener(tell)))
+
+
 def _compile(function: F, **options: bool) -> F:
-    compiled = numba.njit(**_OPTIONS, **options)(function)
+    compiled = _Kernel(function, {}, _OPTIONS | options, _KernelCompiler)
     with suppress(RuntimeError, OSError):  # There is no folder to write to, or no source file.
         compiled._cache = _Cache(function)
     return cast(F, compiled)
+
+
+class _Kernel(CPUDispatcher):  # type: ignore[misc]
+    """What Python calls. Other kernels that name it get its `_Helper` instead."""
+
+    @cached_property
+    def _helper(self) -> "_Helper":
+        return _Helper(self.py_func, {}, self.targetoptions, _HelperCompiler)
+
+    @property
+    def _numba_type_(self) -> Any:
+        return self._helper._numba_type_
+
+
+class _Helper(CPUDispatcher):  # type: ignore[misc]
+    """A kernel as other kernels call it. Its code goes into theirs, and is cached with theirs."""
+
+    def get_call_template(self, arguments: Any, keywords: Any) -> Any:
+        """Compile once for all numbers, where numba would for each constant that is passed."""
+        _, given = self._compiler.fold_argument_types(arguments, keywords)
+        constants = types.IntegerLiteral, types.BooleanLiteral
+        plain = [types.unliteral(each) if isinstance(each, constants) else each for each in given]
+        return super().get_call_template(plain, {})
+
+    def add_overload(self, result: Any) -> None:
+        """It has no entry from Python, by which numba would find it, so its code stands for one."""
+        code = result.library
+        self.targetctx.insert_user_function(code, result.fndesc, [code])
+        self.overloads[tuple(result.signature.args)] = result._replace(entry_point=code)
+
+
+class _KernelCode(JITCodeLibrary):  # type: ignore[misc]
+    def _optimize_functions(self, module: Any) -> None:
+        """Do as numba does, but not for the entry from Python, nor for what is only declared."""
+        module.data_layout = self._codegen._data_layout
+        for function in () if module.name == "wrapper" else module.functions:
+            if not function.is_declaration:
+                passes, builder = self._codegen._function_pass_manager()
+                passes.run(function, builder)
+
+
+class _HelperCode(_KernelCode):
+    def _finalize_final_module(self) -> None:
+        """Make no machine code, since each caller makes its own."""
+        self._finalized = True
+
+
+class _KernelCompiler(Compiler):  # type: ignore[misc]
+    code = _KernelCode
+
+    def define_pipelines(self) -> Any:
+        state = self.state
+        state.library = self.code(state.targetctx.codegen(), state.func_id.func_qualname)
+        state.library.enable_object_caching()
+        return super().define_pipelines()
+
+
+class _HelperCompiler(_KernelCompiler):
+    code = _HelperCode
+
+    def define_pipelines(self) -> Any:
+        self.state.flags.no_cpython_wrapper = self.state.flags.no_compile = True
+        return super().define_pipelines()
+
+
+class _Listener(event.Listener):  # type: ignore[misc]
+    def __init__(self, tell: Callable[[bool], None]) -> None:
+        self._tell = tell
+
+    def on_start(self, compile_: Any) -> None:
+        if isinstance(compiled := compile_.data["dispatcher"], _Kernel):
+            self._tell(isinstance(compiled._cache, _Cache))
+
+    def on_end(self, compile_: Any) -> None:
+        self.on_start(compile_)
 
 
 class _Cache(NullCache):  # type: ignore[misc]

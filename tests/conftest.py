@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -34,12 +35,17 @@ def broker():
 
 @pytest.fixture
 def crowdgauge(capfd):
-    """Runs the command in this process. Returns its exit status, stdout and stderr."""
+    """Runs the command in this process. Returns its exit status, stdout and stderr.
+
+    The line that tells of compiling is left out, since it falls to whichever test comes first.
+    """
+    from crowdgauge.cli.first_start import COMPILING
     from crowdgauge.cli.main import main
 
     def run(*arguments):
         status = main(list(map(str, arguments)))
-        return status, *capfd.readouterr()
+        out, err = capfd.readouterr()
+        return status, out, re.sub(f".*{COMPILING}.*\n", "", err)
 
     return run
 

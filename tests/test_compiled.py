@@ -3,6 +3,7 @@
 import ast
 import os
 import resource
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -14,7 +15,7 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from estimators.compiled import loop
+from estimators.compiled import kernel, loop, watching_compiles
 
 ROOT = Path(__file__).parents[1]
 HEAD = "import numpy as np\nfrom estimators.compiled import loop\n"
@@ -40,6 +41,30 @@ ALL = by_kernel, by_number, by_array, by_attribute
 RUN = """
 from kernels import ALL
 print(*(each(1) for each in ALL), sum(len(each.stats.cache_hits) for each in ALL))
+"""
+ANNOUNCED = """
+import sys
+from crowdgauge.cli.first_start import announcing_compiles
+from crowdgauge.logs import logging_as
+from kernels import ALL
+with logging_as("text", "info"), announcing_compiles(as_log=bool(sys.argv[1])):
+    [each(1) for each in ALL]
+"""
+HELPERS = """
+@loop
+def item(values, i, plus):
+    return values[i] + plus
+@kernel
+def factorial(n):
+    return 1 if n < 1 else n * factorial(n - 1)
+@kernel
+def ones(n):
+    if n > 100:
+        raise ValueError("too many")
+    return np.ones(n)
+@kernel
+def outer(values, n):
+    return item(values, 0, 2) + item(values, plus=4, i=1) + factorial(3) + ones(n).sum()
 """
 
 
@@ -86,6 +111,44 @@ def test_kernels_run_with_no_folder_to_write_to(tmp_path):
     blocked.touch()
     assert run(tmp_path, HOME=str(blocked), XDG_CACHE_HOME=str(blocked))[0] == [2, 3, 2, 3]
     assert not list(tmp_path.rglob("*.nbc"))
+
+
+def test_a_helper_is_compiled_once_for_all_constants_and_python_can_call_it_too():
+    names = {"kernel": kernel, "loop": loop, "np": np}
+    exec(HELPERS, names)
+    told = []
+    with watching_compiles(told.append):
+        assert names["outer"](np.arange(5), 3) == 0 + 2 + 1 + 4 + 6 + 3
+    assert told == [
+        False,
+        False,
+    ]  # before and after the one kernel, which has no file to be kept by
+    assert (len(names["item"]._helper.signatures), names["item"].signatures) == (1, [])
+    assert names["item"](np.arange(5), 4, 1) == 5
+    with pytest.raises(ValueError, match="too many"):
+        names["outer"](np.arange(5), 300)
+
+
+def test_a_command_says_once_that_it_compiles_and_not_when_it_is_warm(tmp_path):
+    install(tmp_path, 2)
+
+    def said(as_log, **environment):
+        command = [sys.executable, "-B", "-c", ANNOUNCED, as_log]
+        environment = {**os.environ, "NUMBA_CACHE_DIR": "", **environment}
+        done = subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
+        assert (done.returncode, done.stdout) == (0, "")
+        return done.stderr.splitlines()
+
+    (line,) = said("")
+    assert line.startswith("crowdgauge: compiling for this machine")
+    assert said("") == []
+    shutil.rmtree(blocked := tmp_path / "__pycache__")
+    blocked.touch()
+    (line,) = said("log", HOME=str(blocked), XDG_CACHE_HOME=str(blocked))
+    assert " WARNING compiling for this machine" in line
+    assert "NUMBA_CACHE_DIR" in line
 
 
 def test_a_loop_has_no_reference_counting():

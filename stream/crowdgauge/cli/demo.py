@@ -25,7 +25,7 @@ def execute(arguments: argparse.Namespace) -> None:
 
 def _open(_: Stream) -> DemoSource:
     """Open the demo's source, after a rehearsal that compiles the kernels before it starts."""
-    print(f"Simulating {USERS:,} users. The very first start takes longer, to compile.", flush=True)
+    print(f"Simulating {USERS:,} users.", flush=True)
     Rehearsal(history=3 * DEMO.windows[0].micros).report_at(SCENES[1].start + 5)
     print(f"\nOpen the status page to watch. Press Ctrl-C to stop.\n{CLOCK}\n")
     for scene in SCENES:

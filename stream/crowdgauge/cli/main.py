@@ -15,6 +15,8 @@ from crowdgauge.printable import printable
 
 log = logging.getLogger(__name__)
 
+_SERVICES = "run", "demo"  # whose stderr is a log
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     tune_interpreter()
@@ -24,6 +26,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             arguments = parse(sys.argv[1:] if argv is None else argv)
             as_json = arguments.log_format == "json"
             stack.enter_context(logging_as(arguments.log_format, arguments.log_level))
+            from crowdgauge.cli.first_start import announcing_compiles  # --help needs no numba
+
+            stack.enter_context(announcing_compiles(as_json or arguments.command in _SERVICES))
             arguments.execute(arguments)
             sys.stdout.flush()
         except BrokenPipeError:

@@ -1,3 +1,6 @@
+from time import sleep
+from types import SimpleNamespace
+
 import pytest
 from crowdgauge.config.model import Serving
 from crowdgauge.http.routes import answer
@@ -6,6 +9,7 @@ from crowdgauge.runtime.ingest import Ingest
 from crowdgauge.runtime.monitor import Monitor
 from crowdgauge.sources.followed_files import FollowedFiles
 
+from estimators.compiled import loop
 from tests.rig.columns import stream
 
 
@@ -37,3 +41,27 @@ def test_a_thread_that_hangs_turns_health_red_and_withdraws_the_numbers(ingest, 
     )
     assert answer("/-/healthy", now, True).status == answer("/-/ready", now, True).status == 503
     assert now.published.reports[0].activity is None
+
+
+def test_a_step_that_goes_on_compiling_is_not_stuck_until_that_stops_too(ingest, monkeypatch):
+    now, faults = [0.0], []
+    monkeypatch.setattr(
+        monitor_module, "time", SimpleNamespace(monotonic=lambda: now[0], sleep=sleep)
+    )
+    monitor = Monitor(Serving(), [ingest], ingest.task.budget)
+
+    def first_step(_):
+        ingest.beat = 0
+        for compiles in (True, True, True, True, False):
+            now[0] += 50
+            faults.append(monitor.now().faults)
+            if compiles:
+                loop(eval("lambda: 1"))()  # With no file, it is never read from a cache.
+        now[0] += 50
+        faults.append(monitor.now().faults)
+        monitor.stop.set()
+
+    monkeypatch.setattr(ingest, "run", first_step)
+    monkeypatch.setattr(monitor, "_refit_forever", monitor.stop.wait)
+    monitor.run()
+    assert [len(each) for each in faults] == [0, 0, 0, 0, 0, 2]
