@@ -15,8 +15,9 @@ COPY --from=build /opt/crowdgauge /opt/crowdgauge
 # A new volume takes its owner from the folder that it is mounted on.
 RUN useradd --uid 10001 --user-group --no-create-home crowdgauge \
     && install -d -o crowdgauge -g crowdgauge /var/lib/crowdgauge
-# numba keeps compiled code beside the sources unless told otherwise, and those are root's.
-ENV PATH=/opt/crowdgauge/bin:$PATH NUMBA_CACHE_DIR=/tmp/numba
+VOLUME /var/lib/crowdgauge
+# Compiled code fits only one kind of CPU, so the first start makes it, and the volume keeps it.
+ENV PATH=/opt/crowdgauge/bin:$PATH NUMBA_CACHE_DIR=/var/lib/crowdgauge/numba
 USER 10001:10001
 EXPOSE 9750
 ENTRYPOINT ["crowdgauge"]

@@ -42,3 +42,13 @@ def test_the_image_installs_every_extra_under_the_lock():
     installs = re.findall(r"pip [^&\n]*install ([^&\n]*)", dockerfile)
     assert all("--constraint /src/constraints.txt" in each for each in installs)
     assert f"[{','.join(sorted(EXTRAS))}]" in installs[-1]
+
+
+def test_compiled_code_is_kept_on_a_volume_that_the_user_owns():
+    dockerfile = (ROOT / "deploy/Dockerfile").read_text()
+    (volume,), (cache,) = (
+        re.findall(rf"{key}(\S+)", dockerfile) for key in ("VOLUME ", "CACHE_DIR=")
+    )
+    assert Path(cache).parent == Path(volume)
+    # What is done to a folder after it is declared a volume is lost.
+    assert dockerfile.index(f"-o crowdgauge -g crowdgauge {volume}") < dockerfile.index("VOLUME ")
