@@ -28,6 +28,11 @@ def files(tmp_path, monkeypatch):
         ("analyze e.jsonl --user user --capture action=(", "bad regular expression"),
         ("analyze e.jsonl --symbol action --user-else user", "--user-else goes with --user"),
         ("analyze e.jsonl --symbol action --route items", "--route: expected str matching"),
+        ("analyze e.jsonl --user user --exempt 10.0.0.0/99", "not a range of addresses"),
+        ("analyze e.jsonl --user user --exempt 10.0.0.256/8", "not a range of addresses"),
+        ("analyze e.jsonl --user user --exempt 10.0/16", "not a range of addresses"),
+        ("analyze e.jsonl --user user --exempt 10.0.0.0/", "not a range of addresses"),
+        ("analyze e.jsonl --user user --exempt 2001:db8::/129", "not a range of addresses"),
         ("analyze e.jsonl --stream web", "name that with -c"),
         ("analyze missing.jsonl --user user", "cannot read missing.jsonl: No such file"),
         ("analyze . --user user", "Is a directory"),
@@ -83,3 +88,9 @@ def test_a_port_in_use(crowdgauge):
         status, _, err = crowdgauge("demo", "--listen", f"127.0.0.1:{taken.getsockname()[1]}")
     assert status == 2
     assert "--listen" in err
+
+
+@pytest.mark.parametrize("user", ["acme/42", "12/34", "curl/8.1", "arn:aws:iam::1:user/7", "1.2/x"])
+def test_an_id_with_a_slash_is_no_mistaken_range(analyze, user):
+    (report,) = analyze(f'{{"user": "{user}"}}\n', "--user=user", f"--exempt={user}")
+    assert report["activity"]["top"][0]["exempt"]

@@ -1,5 +1,6 @@
 """Reads files to their end, and reports on the whole of them, their last window, or every step."""
 
+import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -27,6 +28,8 @@ from crowdgauge.tasks.merger import SnapshotMerger
 from crowdgauge.tasks.task import NO_RECORDS, Task
 from crowdgauge.watermarks.extent import Bounds, Extent
 from crowdgauge.watermarks.strays import leap_of
+
+log = logging.getLogger(__name__)
 
 WHOLE_INPUT = "all"
 MAX_SLOTS = 50_000
@@ -81,6 +84,7 @@ class Analysis:
         windows = tuple(structs.replace(each, undated=not timed) for each in snapshot.windows)
         self.snapshot = structs.replace(snapshot, records=self.records, windows=windows)
         reports = refitter.reports(self.snapshot)
+        _warn_of_unused_limits(refitter)
         if self._config.window:
             return reports
         return [structs.replace(r, partial=False, end=r.end if timed else None) for r in reports]
@@ -104,6 +108,7 @@ class Analysis:
                 config, self._roles, rings, self._budget, refitter.history, in_time_order=True
             )
             yield Replay(spool, bounds, ends, task, refitter, config)
+            _warn_of_unused_limits(refitter)
 
     def _require_time(self, **settings: object) -> None:
         for flag, value in settings.items():
@@ -158,12 +163,12 @@ class Analysis:
         if not extent:
             return Bounds(0, 0, 0)
         now = time.time_ns() // 1000
-        log = self._unfiltered.bounds(now) if self._unfiltered else None
-        bounds = extent.bounds(now, log)
+        whole = self._unfiltered.bounds(now) if self._unfiltered else None
+        bounds = extent.bounds(now, whole)
         if {"user", "symbol"} <= self._roles:
             spool.interleave(bounds.first, bounds.last)
-        goes_on = has_window and log and log.last > bounds.last + self._leap
-        return replace(bounds, last=log.last) if log and goes_on else bounds
+        goes_on = has_window and whole and whole.last > bounds.last + self._leap
+        return replace(bounds, last=whole.last) if whole and goes_on else bounds
 
     def _span_of(self, spool: Spool, bounds: Bounds) -> str:
         first, last = (
@@ -206,3 +211,8 @@ class Analysis:
             self._outcomes[Outcome.COUNTED] += len(batch)
             if len(batch):
                 yield batch
+
+
+def _warn_of_unused_limits(refitter: Refitter) -> None:
+    for notice in refitter.history.unused_limits.notices:
+        log.warning("%s", notice.text)

@@ -11,6 +11,8 @@ _NUMBER = r"\d+(?:\.\d+)?"
 _DECIMAL = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _SPAN = re.compile(rf"({_NUMBER})(ms|[smhdw])")
+# Numbers with dots or with several colons, then a slash and a number. Other ids may have a slash.
+_LIKE_A_RANGE = re.compile(r"\s*(\d+(\.[\d*]*)+|([\da-fA-F]*:){2,}[\da-fA-F.]*)\s*/[-\d./\s]*")
 _LONGEST = 3650 * 86400
 
 
@@ -58,6 +60,10 @@ class Exemption(Spelled):
             self._range = ipaddress.ip_network(text, strict=False) if "/" in text else None
         except ValueError:
             self._range = None
+        if not self._range and _LIKE_A_RANGE.fullmatch(text):
+            raise ValueError(
+                f'"{text}" is not a range of addresses; write one like 10.0.0.0/8 or 2001:db8::/32'
+            )
         self.is_one_id = not self._range and not {"*", "?"} & set(text)
 
     def covers(self, user: str) -> bool:

@@ -16,6 +16,7 @@ from crowdgauge.refit.activity import forecasts_of
 from crowdgauge.refit.fits import Fits, refit
 from crowdgauge.refit.incidents import INCIDENTS_KEPT, described, judged_window, with_id
 from crowdgauge.refit.observation import history_time, observation_of
+from crowdgauge.refit.unused_limits import UnusedLimits
 from crowdgauge.refit.user_incidents import UserIncidents
 from crowdgauge.report import ForecastRecord, Incident
 from crowdgauge.state.format import State
@@ -58,6 +59,7 @@ class StreamHistory:
         self._of_users = UserIncidents(stream, config, rings, self._judged)
         self.incidents: tuple[Incident, ...] = ()  # of both, in the order of their detection
         self.heavy_users = self._of_users.heavy_users()  # replaced whole, like `incidents`
+        self.unused_limits = UnusedLimits(config)
         self.filled: set[str] = set()  # windows whose past has been read; replaced whole
         self.expects_copy = False  # a fuller one may be restored, so recent windows are kept
         self.lock = threading.RLock()
@@ -156,6 +158,7 @@ class StreamHistory:
             seconds = float(whole.activity.attendance.seconds.sum())
             flagged, crowd_limit = fits.heavy.keys, fits.heavy.threshold / seconds
         with self.lock:
+            self.unused_limits.note(window)
             if self._of_users.judge(window, flagged, crowd_limit, turned):
                 self._list_incidents()
             if limit := self._of_users.lowest_limit:
@@ -212,6 +215,7 @@ class StreamHistory:
                 "incidents": msgspec.to_builtins(self._of_audience),
                 "users": self._of_users.state(),
                 "names": list(self._names.items()),
+                "limited_groups": self.unused_limits.state(),
             }
 
     def restore(self, state: State) -> None:
@@ -222,6 +226,7 @@ class StreamHistory:
                     if saved["window"] == ring.length / SECOND:
                         self._adopt(name, saved, state)
             self._names = dict(state["names"]) | self._names
+            self.unused_limits.restore(state.get("limited_groups", ()))
 
     def take_over(self, records: State) -> None:
         """Go on from the forecast checks of checkpoints up to version 2, which had no history."""

@@ -9,7 +9,7 @@ from crowdgauge.config.model import Serving
 from crowdgauge.published import Deliveries, Effects, Past, PublishedReports, ServiceStatus
 from crowdgauge.refit.advice import limit_effect
 from crowdgauge.refit.refitter import FEW_GROUPS
-from crowdgauge.report import Report
+from crowdgauge.report import Notice, Report
 from crowdgauge.runtime.alert_ledger import AlertLedger
 from crowdgauge.runtime.alertmanager import Alertmanager
 from crowdgauge.runtime.reporter import Reporter, withdrawn
@@ -17,6 +17,7 @@ from crowdgauge.store.budget import MemoryBudget
 from crowdgauge.tasks.look_up import UserTrace
 from crowdgauge.tasks.runner import Runner
 from crowdgauge.views.metrics import join_rendered
+from estimators.compiled import watching_compiles
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +35,7 @@ class Monitor:
         self._published = PublishedReports()
         self._reporters: dict[Runner, Reporter] = {}
         self._alertmanagers: list[Alertmanager] = []
-        self._refitted = time.monotonic()
+        self._refitted = self._compiled = time.monotonic()
         self._refit_due = threading.Event()
         self._failure: BaseException | None = None
         self.stop = threading.Event()
@@ -42,11 +43,12 @@ class Monitor:
 
     def run(self) -> None:
         """Run until `stop` is set. If any thread fails, all stop and its error is raised here."""
-        self.adopt(self.runners)
-        refits = self.start("refit", self._refit_forever)
-        # A signal that reaches another thread does not wake this one, which must run its handler.
-        while not self.stop.is_set():
-            time.sleep(0.1)
+        with watching_compiles(self._note_compile):
+            self.adopt(self.runners)
+            refits = self.start("refit", self._refit_forever)
+            # A signal that reaches another thread does not wake this one, which runs its handler.
+            while not self.stop.is_set():
+                time.sleep(0.1)
         self._refit_due.set()
         for each in self.runners:
             each.stop.set()
@@ -93,9 +95,11 @@ class Monitor:
     def now(self) -> ServiceStatus:
         """Say what may be served, without waiting. Estimates that are overdue are withdrawn."""
         published, clock = self._published, time.monotonic()
-        stuck = [each.name for each in self.runners if clock - each.beat > STALL_SECONDS]
+        # One step may compile many kernels, or wait for another thread that does.
+        overdue = clock - STALL_SECONDS
+        stuck = [each.name for each in self.runners if max(each.beat, self._compiled) < overdue]
         faults = [f"stream {name}: ingest is stuck" for name in stuck]
-        if clock - self._refitted > STALL_SECONDS + 3 * self._period:
+        if max(self._refitted + 3 * self._period, self._compiled) < overdue:
             faults.append("the refit is stuck")
         statuses = {each.name: each.status for each in self.runners}
         saves = {each.name: each.saver.saves for each in self.runners if each.saver}
@@ -122,6 +126,9 @@ class Monitor:
             self._fit_groups(time.monotonic() + _TOGETHER_SECONDS, lambda: False)
         self._refitted = time.monotonic()
         self._publish(time.time(), self._refitted - began)
+
+    def _note_compile(self, _is_kept: bool) -> None:
+        self._compiled = time.monotonic()
 
     def _refit_forever(self) -> None:
         while not self.stop.is_set():
@@ -175,10 +182,11 @@ class Monitor:
         self._budget.charge(
             self, sum(r.nbytes + r.runner.refitter.history.nbytes for r in reporters.values())
         )
-        for name, reporter in reporters.items():
+        notices = {name: _notices_of(each) for name, each in reporters.items()}
+        for name in reporters:
             # Rejections are logged as they come.
             known = {"rejected", *(each.kind for each in self._published.notices.get(name, ()))}
-            for notice in (each for each in reporter.notices if each.kind not in known):
+            for notice in (each for each in notices[name] if each.kind not in known):
                 log.warning("stream %s: %s", name, notice.text)
         self._published = PublishedReports(
             tuple(each.report for each in served),
@@ -188,7 +196,7 @@ class Monitor:
             made_at,
             seconds,
             {name: each.runner.rejections.last_at for name, each in reporters.items()},
-            {name: each.notices for name, each in reporters.items()},
+            notices,
             {name: each.groups_pending for name, each in reporters.items()},
             tuple(each for r in reporters.values() for each in r.runner.refitter.history.incidents),
             tuple(each for reporter in reporters.values() for each in reporter.censuses),
@@ -197,3 +205,9 @@ class Monitor:
         )
         for each in self._alertmanagers:
             each.news.set()
+
+
+def _notices_of(reporter: Reporter) -> tuple[Notice, ...]:
+    limits = reporter.runner.refitter.history.unused_limits
+    is_due = reporter.caught_up and limits.has_seen_enough
+    return reporter.notices + (limits.notices if is_due else ())

@@ -38,6 +38,7 @@ _LEADS = {
     "missing_field": "A field is missing.",
     "unreadable": "Records cannot be read.",
     "few_groups": "Memory is short.",
+    "unused_limit": "A limit is unused.",
 }
 
 
