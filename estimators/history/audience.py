@@ -7,7 +7,8 @@ from estimators.estimate import Estimate
 from estimators.history.baseline import Baseline, Usual
 from estimators.history.incidents import Incident, Kind
 from estimators.history.noise import root_of
-from estimators.history.steps import FINEST, Steps
+from estimators.history.onsets import Onsets
+from estimators.history.steps import FINEST, State, Steps
 from estimators.profile import Floats
 
 # The latest parts of a window show a change first.
@@ -29,6 +30,7 @@ class StreamUsers:
     def __init__(self, steps: Steps) -> None:
         self._window = steps.window
         self.baseline = Baseline(steps, FINEST, len(JUDGED_SHARES))
+        self._onsets = Onsets(len(JUDGED_SHARES))
 
     def usual(self, end: float) -> Estimate | None:
         return self.baseline.usual(end).estimates(np.array([-1]))[0]
@@ -40,16 +42,26 @@ class StreamUsers:
         usual = self.baseline.usual(end)
         kinds, found = far_from_usual(usual, users, SURGE_Z), []
         kinds["audience_drop"] = _dropped(usual, users)
+        z, ratio = usual.departure(users)
+        self._onsets.note(end, z)
         for kind, far in kinds.items():
             if far.any():
-                column = far.argmax()
+                column = int(far.argmax())
                 span = float(self._window * JUDGED_SHARES[column])
                 figures = float(users[column]), float(usual.value[column])
-                found.append(Incident(kind, None, None, end - span, end, None, *figures, span))
+                began = self._onsets.began(kind, column, end, span, 1 - float(ratio[column]))
+                found.append(Incident(kind, None, None, began, end, None, *figures, span))
         return found
 
     def is_over(self, incident: Incident, end: float, users: Floats) -> bool:
         return is_usual_again(incident, self.baseline.usual(end), users)
+
+    def state(self) -> State:
+        return self.baseline.state() | self._onsets.state()
+
+    def restore(self, state: State) -> None:
+        self.baseline.restore(state)
+        self._onsets.restore(state, len(JUDGED_SHARES))
 
 
 def _dropped(usual: Usual, users: Floats) -> NDArray[np.bool_]:

@@ -10,6 +10,7 @@ from estimators.history.audience import far_from_usual, is_usual_again
 from estimators.history.baseline import Baseline, Usual
 from estimators.history.incidents import MOST_OPEN, Incident
 from estimators.history.observation import Groups, Keys
+from estimators.history.onsets import Onsets
 from estimators.history.roster import Roster
 from estimators.history.steps import HOUR, State, Steps
 from estimators.profile import Floats
@@ -24,7 +25,7 @@ class GroupUsers:
         self._window = steps.window
         self._roster = Roster(most, np.uint64)
         self._baseline = Baseline(steps, HOUR, 0)
-        self._judged = -math.inf
+        self._judged, self._onsets = -math.inf, Onsets(0)
         self._silence = np.empty(0)  # for each group, the sum of z^2 over the hours without events
 
     def add(self, end: float, groups: Groups) -> None:
@@ -37,6 +38,7 @@ class GroupUsers:
         events = np.where(old < 0, old, old + len(self._silence))
         self._baseline.select(np.append(old, events), were_zero=False)
         self._silence = np.append(self._silence, 0)[old]
+        self._onsets.select(old)
 
     def usual(self, end: float, keys: Keys) -> list[Estimate | None]:
         columns = self._roster.columns(keys)
@@ -55,13 +57,16 @@ class GroupUsers:
         held, found = len(self._roster.keys), []
         far = {kind: each[:held] for kind, each in far_from_usual(usual, counts, FAR_Z).items()}
         far["audience_drop"] |= self._fallen_silent(end, usual, counts)
+        z, ratio = usual.departure(counts)
+        self._onsets.note(end, z[:held])
         for kind, columns in far.items():
             named = np.flatnonzero(columns)
             gravity = np.abs(counts[held + named] - usual.value[held + named])
             for column in named[np.argsort(-gravity)][:MOST_OPEN]:
                 key, span = int(self._roster.keys[column]), self._window
                 figures = float(counts[column]), float(usual.value[column])
-                found.append(Incident(kind, key, None, end - span, end, None, *figures, span))
+                began = self._onsets.began(kind, column, end, span, 1 - float(ratio[column]))
+                found.append(Incident(kind, key, None, began, end, None, *figures, span))
         return found
 
     def _fallen_silent(self, end: float, usual: Usual, counts: Floats) -> NDArray[np.bool_]:
@@ -91,10 +96,11 @@ class GroupUsers:
             "baseline": self._baseline.state(),
             "judged": self._judged,
             "silence": self._silence,
-        }
+        } | self._onsets.state()
 
     def restore(self, state: State) -> None:
         self._roster.restore(state["roster"])
         self._baseline.restore(state["baseline"])
         self._judged, self._silence = state["judged"], state["silence"]
+        self._onsets.restore(state, len(self._silence))
         self._select(self._roster.trim())

@@ -258,7 +258,7 @@ class History:
             "analogs": self._analogs.state(),
             "volume": self._volume.state(),
             "journal": self._journal.state(),
-            "users": self._users.baseline.state(),
+            "users": self._users.state(),
             "groups": self._groups.state(),
             "mix": self._mix.symbols.state(),
             "transitions": self._mix.transitions.state(),
@@ -287,7 +287,7 @@ class History:
         if state["timezone"] == self.timezone:
             if state["volume"]:
                 self._volume.restore(state["volume"])
-            self._users.baseline.restore(state["users"])
+            self._users.restore(state["users"])
             self._groups.restore(state["groups"])
             self._mix.symbols.restore(state["mix"])
             if state["transitions"]:

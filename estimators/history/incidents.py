@@ -66,7 +66,8 @@ class Watch:
         for key, case in list(self._cases.items()):
             if key in found:
                 case.last_far, case.calm_since = now, None
-                if not case.is_open and now - case.incident.began >= LEAST_EVIDENCE:
+                seen_from = case.incident.detected - case.incident.span
+                if not case.is_open and now - seen_from >= LEAST_EVIDENCE:
                     case.incident, case.is_open = (
                         replace(found[key], began=case.incident.began),
                         True,

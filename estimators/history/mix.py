@@ -10,6 +10,7 @@ from estimators.estimate import Estimate
 from estimators.history.baseline import Baseline, Usual
 from estimators.history.incidents import Incident
 from estimators.history.observation import Observation
+from estimators.history.onsets import Onsets
 from estimators.history.roster import Roster
 from estimators.history.steps import HOUR, State, Steps
 from estimators.profile import Floats
@@ -17,6 +18,7 @@ from estimators.profile import Floats
 MOST_KEPT = 128  # symbols, and as many transitions
 FAR_Z = 5.0
 CHANGE, CHANGE_OVER = 0.2, 0.1  # the share of the events that must have moved to other symbols
+_STIRRING = CHANGE / 10  # of the events; once so many have clearly moved, a change has begun
 
 Pair: TypeAlias = tuple[str, str]
 Key = TypeVar("Key", str, Pair)
@@ -38,7 +40,7 @@ class SymbolMix:
     def far(self, seen: Observation) -> list[Incident]:
         if seen.symbols is None:
             return []
-        end, span, previous = seen.end, self._window, None
+        end, span, previous, onsets = seen.end, self._window, None, self.symbols.onsets
         change = self.symbols.compare(end, seen.symbols, seen.users)
         if (column := change.furthest(CHANGE)) is not None:
             symbol = self.symbols.keys[column]
@@ -50,9 +52,9 @@ class SymbolMix:
             change = self.transitions.compare(end, seen.transitions, seen.users)
             if (column := change.furthest(least)) is None:
                 return []
-            previous, symbol = self.transitions.keys[column]
+            (previous, symbol), onsets = self.transitions.keys[column], self.transitions.onsets
         share, usual = change.shares(column)
-        times = end - span, end, None
+        times = onsets.began("mix_change", 0, end, span, change.moved()), end, None
         return [Incident("mix_change", None, symbol, *times, share, usual, span, previous)]
 
     def is_over(self, incident: Incident, seen: Observation) -> bool:
@@ -98,6 +100,7 @@ class Shares(Generic[Key]):
     def __init__(self, steps: Steps) -> None:
         self._roster = Roster(MOST_KEPT, object)
         self._baseline = Baseline(steps, HOUR / 2, 0, shares=True)
+        self.onsets = Onsets(1)
 
     @property
     def keys(self) -> list[Key]:
@@ -125,7 +128,9 @@ class Shares(Generic[Key]):
 
     def compare(self, end: float, events: Mapping[Key, int], users: int) -> Change:
         counts, total = self._counts(events, users)
-        return Change(self._baseline.usual(end, counts.sum()), counts, total)
+        change = Change(self._baseline.usual(end, counts.sum()), counts, total)
+        self.onsets.note(end, np.array([change.moved(2) / _STIRRING]))
+        return change
 
     def _counts(self, events: Mapping[Key, int], users: int) -> tuple[Floats, float]:
         """Return the counts of the keys on the roster, and the total of all keys."""
@@ -134,13 +139,15 @@ class Shares(Generic[Key]):
         return worth * counts, worth * sum(events.values())
 
     def state(self) -> State:
-        return {"roster": self._roster.state(), "baseline": self._baseline.state()}
+        parts = {"roster": self._roster.state(), "baseline": self._baseline.state()}
+        return parts | self.onsets.state()
 
     def restore(self, state: State) -> None:
         # A pair is saved as a list.
         keys = [key if isinstance(key, str) else tuple(key) for key in state["roster"]["keys"]]
         self._roster.restore(state["roster"] | {"keys": keys})
         self._baseline.restore(state["baseline"])
+        self.onsets.restore(state, 1)
 
 
 def _worth(events: Mapping[Key, int], users: int) -> float:

@@ -64,6 +64,7 @@ def test_an_outage_opens_once_within_half_an_hour_and_closes_once(weeks, learned
     opened, closed = feed(restored(learned), faulty, start + 5 * HOUR)
     assert (opened.kind, opened.group, opened.ended) == ("audience_drop", None, None)
     assert opened.detected - start <= 1800
+    assert opened.began == pytest.approx(start, abs=600)
     assert opened.observed < 0.4 * opened.usual
     assert closed == replace(opened, ended=closed.ended)
     assert 2 * HOUR < closed.ended - start < 3.5 * HOUR
@@ -100,6 +101,7 @@ def test_a_silent_tenant_is_named_once_though_the_night_is_too_quiet_to_miss_it(
     opened, closed = feed(restored(learned), weeks.with_silence(start, stop), stop + 3 * HOUR)
     assert (opened.kind, opened.group) == ("audience_drop", TENANT)
     assert opened.detected - start <= HOUR
+    assert opened.began == pytest.approx(start, abs=600)
     assert closed.ended > stop
 
 
@@ -135,6 +137,7 @@ def test_the_usual_mix_is_known_and_a_change_names_its_symbol(weeks, learned):
     assert mix["view"].high - mix["view"].low < 0.15
     opened, _ = feed(history, weeks.with_exports(start, start + 2 * HOUR), start + 5 * HOUR)
     assert (opened.kind, opened.symbol) == ("mix_change", "export")
+    assert opened.began == pytest.approx(start, abs=600)
     assert opened.usual == pytest.approx(0.05, abs=0.02)
 
 
