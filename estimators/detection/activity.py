@@ -1,7 +1,7 @@
 """What detection is told of one window: what each of its costliest users did, and when."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
@@ -37,6 +37,14 @@ class UserSteps(NamedTuple):
     counts: Ints  # by twelfth of the window, the oldest first
 
 
+class AllSteps(NamedTuple):
+    """The same for all users together, watched or not, and over the whole window."""
+
+    previous: Keys = np.zeros(0, np.uint64)
+    action: Keys = np.zeros(0, np.uint64)
+    counts: Ints = np.zeros(0, np.int64)
+
+
 @dataclass(frozen=True, eq=False)
 class Activity:
     """Times are epoch seconds. The window's last column may reach past `end`.
@@ -60,6 +68,7 @@ class Activity:
     limited: Limited
     steps: UserSteps
     lacks_events: bool = False  # some may be unread, so a user who is missing may be there still
+    all_steps: AllSteps = field(default_factory=AllSteps)
 
     @property
     def column_seconds(self) -> float:

@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from estimators.detection.activity import Activity, Bools, Keys, largest_sum
+from estimators.detection.activity import COLUMNS, Activity, Bools, Keys, largest_sum
 from estimators.history.steps import DAY, WEEK, State
 from estimators.profile import Floats, Ints
 
@@ -68,18 +68,28 @@ def is_reported(strengths: Floats, keys: Keys, held: Keys) -> Bools:
 
 
 def findings(
-    kind: Kind, seen: Activity, rows: Ints, strengths: Floats, costs: Floats, rates: Floats
+    kind: Kind,
+    seen: Activity,
+    rows: Ints,
+    strengths: Floats,
+    amounts: Floats,
+    rates: Floats,
+    costs: Floats | None = None,
 ) -> list[Finding]:
-    """Describe each of these users by the stretch of their `costs` that most passes their rate."""
+    """Describe each of these users by the stretch of their `amounts` that most passes their rate.
+
+    Those are their `costs` too, unless that is given.
+    """
     if not len(rows):
         return []
-    start, stop, _ = largest_sum(costs - rates[:, None] * seen.column_seconds)
-    stop, columns = np.where(stop > start, stop, costs.shape[1]), np.arange(costs.shape[1])
+    start, stop, _ = largest_sum(amounts - rates[:, None] * seen.column_seconds)
+    stop, columns = np.where(stop > start, stop, COLUMNS), np.arange(COLUMNS)
     inside = (start[:, None] <= columns) & (columns < stop[:, None])
-    cost, events = ((each * inside).sum(axis=1) for each in (costs, seen.counts[rows]))
+    summed = amounts, amounts if costs is None else costs, seen.counts[rows]
+    amount, cost, events = ((each * inside).sum(axis=1) for each in summed)
     began = np.maximum(seen.start + start * seen.column_seconds, seen.first[rows])
     ended = np.minimum(seen.start + stop * seen.column_seconds, seen.last[rows])
-    spread = np.minimum(cost / np.maximum(2 * rates, 1e-300), seen.window) * (events < _FEW)
+    spread = np.minimum(amount / np.maximum(2 * rates, 1e-300), seen.window) * (events < _FEW)
     paces = cost / np.maximum(ended - began, np.maximum(spread, _BRIEFEST * seen.window))
     shares = seen.share(paces, seen.totals[rows])
     columns_of_findings = (

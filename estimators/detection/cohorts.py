@@ -23,6 +23,7 @@ _APART = 10  # times the cost of most members; someone above it is not like them
 _SIZES = 32  # half octaves of a count
 _ALIKE = 3  # neighbouring sizes, so the counts in a cell differ by a factor of under 3
 _SMALLEST = 3  # the size of 3 events; with fewer, users cannot be told to be alike
+_SHOW_THEIR_PACE = 9  # events each; members with fewer were picked partly for their luck
 _STAYS = np.array([1, 2, 4, 7])  # the least twelfths in which a cell's users acted
 _TOGETHER = (3, TWELFTHS)  # twelfths within which they arrived
 _CELLS = _SIZES - _ALIKE + 1, len(_STAYS), len(_TOGETHER)
@@ -69,14 +70,14 @@ class Cohorts:
         """Return the clearest cohort. That of an open `case` keeps its members, and gains some."""
         strength, members = self._clearest(seen, new)
         if case is None:
-            return [_described(seen, members, strength)] if len(members) else []
+            return [_described(seen, new, members, strength)] if len(members) else []
         before, users = case.finding, np.array(case.finding.users, np.uint64)
         # While the same users draw apart from the crowd, each look tells them better than the last.
         if len(members) and strength > before.strength and np.isin(users, members).mean() > 0.5:
-            return [_described(seen, members, strength)]
+            return [_described(seen, new, members, strength)]
         if len(members):  # New ids may be taking over from the first.
             strength = float(np.nextafter(max(strength, before.strength), np.inf))
-            return [_described(seen, np.union1d(users, members), strength)]
+            return [_described(seen, new, np.union1d(users, members), strength)]
         present = np.isin(users, seen.keys).mean() >= GOES_ON
         return [replace(before, strength=0)] if present and seen.end < case.detected + WEEK else []
 
@@ -136,11 +137,35 @@ def _cells(before: Floats, least: int) -> Floats:
     return cells
 
 
-def _described(seen: Activity, members: Keys, strength: float) -> Finding:
+def _described(seen: Activity, new: Strangers, members: Keys, strength: float) -> Finding:
     rows = np.isin(seen.keys, members)
     apart = rows & (seen.totals > _APART * np.quantile(seen.totals[rows], 0.75))
     rows, members = rows & ~apart, np.setdiff1d(members, seen.keys[apart])
     began, cost = float(np.quantile(seen.first[rows], 0.1)), float(seen.totals[rows].sum())
     seconds = max(float(seen.last[rows].max()) - max(began, seen.start), seen.column_seconds)
-    share = seen.share(np.array(cost / seconds), np.array(cost)).item()
-    return Finding("cohort", tuple(members.tolist()), strength, began, cost / seconds, share)
+    rate = cost / seconds / _luck(seen, new, rows, began)
+    share = seen.share(np.array(rate), np.array(cost)).item()
+    return Finding("cohort", tuple(members.tolist()), strength, began, rate, share)
+
+
+def _luck(seen: Activity, new: Strangers, members: Bools, began: float) -> float:
+    """Return by what factor the members have had more events than their pace would give.
+
+    The first to be named are those who happen to have enough events already. Their pace is that
+    of all who came with them, who show as more arrivals than there were before.
+    """
+    events, lasted = seen.counts.sum(axis=1), seen.end - began
+    typical, span = np.median(events[members]), min(seen.observed - lasted, lasted)
+    if typical >= _SHOW_THEIR_PACE or span <= 0:
+        return 1.0
+    others = np.isin(seen.keys, new.keys) & ~members & (events <= typical)
+    came = others & (seen.first >= began)
+    usual = (others & ~came & (seen.first >= began - span)).sum() * lasted / span
+    with_them = came.sum() - usual
+    if with_them <= FAR_Z * math.sqrt(usual * (1 + lasted / span)):
+        return 1.0
+    total = events[members].sum() + with_them * events[came].mean()
+    pace = mean = total / (members.sum() + with_them)
+    for _ in range(20):  # Some have had no event yet.
+        pace = mean * -math.expm1(-pace)
+    return float(events[members].mean() / pace)

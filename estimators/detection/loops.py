@@ -7,6 +7,7 @@ import numpy as np
 
 from estimators.detection.activity import COLUMNS, TWELFTHS, Activity, Keys, largest_sum
 from estimators.detection.cases import Finding, findings, is_reported
+from estimators.detection.custom import STRAY_COST, Custom
 from estimators.detection.trail import Trail
 from estimators.detection.usual import OwnPeaks, UsualRises
 from estimators.history.steps import State
@@ -14,12 +15,10 @@ from estimators.profile import Floats, Ints
 
 LONGEST = 6  # actions in a cycle, each of which leads to only one other
 FEWEST_REPEATS = 15  # events in a loop
-STRAY_COST = 3  # events of a loop that any other step cancels; more breaks a loop more easily
 MULTIPLE = 2.0  # of the longest that anyone has gone round the same cycle
 MARGIN = 1.5  # over how far that is usually passed
 # Until history knows the cycles, a loop must be so many times as long as all but a few others.
 MULTIPLE_AT_FIRST, FEW = 10.0, 5
-COMMON = 0.8  # If others follow a cycle's actions with it this often, it is how the service works.
 _FEWEST_NOTED = 3
 _PAIRING = np.uint64(0x9E3779B97F4A7C15)
 
@@ -77,13 +76,14 @@ class Loops:
             thresholds = np.full(len(cycles.user), MULTIPLE_AT_FIRST * others)
         strengths = cycles.repeats / np.maximum(thresholds, FEWEST_REPEATS)
         reported = np.flatnonzero(is_reported(strengths, seen.keys[cycles.user], held))
-        kept = [i for i in reported.tolist() if not _is_common(seen, cycles, i, reported)]
+        kept = _unlike_the_crowd(seen, cycles, reported)
         rows, steps = cycles.user[kept], cycles.steps[kept]
         start, stop, _ = largest_sum(cycles.by_twelfth[kept])
         twelfths = np.arange(COLUMNS) * TWELFTHS // COLUMNS
-        costs = seen.costs[rows] * ((start[:, None] <= twelfths + 1) & (twelfths < stop[:, None]))
-        half = costs.sum(axis=1) / ((stop - start) * seen.window / TWELFTHS) / 2
-        found = findings("loop", seen, rows, strengths[kept], costs, half)
+        during = (start[:, None] <= twelfths + 1) & (twelfths < stop[:, None])
+        counts = seen.counts[rows] * during  # Events tell when it began, as they may cost nothing.
+        half = counts.sum(axis=1) / ((stop - start) * seen.window / TWELFTHS) / 2
+        found = findings("loop", seen, rows, strengths[kept], counts, half, seen.costs[rows])
         actions = (seen.steps.previous[each[each >= 0]].tolist() for each in steps)
         return [replace(each, cycle=tuple(c)) for each, c in zip(found, actions, strict=True)]
 
@@ -102,11 +102,17 @@ class Loops:
         self._rises.restore(state["rises"])
 
 
-def _is_common(seen: Activity, cycles: Cycles, which: int, suspects: Ints) -> bool:
-    """Tell whether the users who are not suspected mostly take the same steps, given the chance."""
-    user, previous, action, counts = seen.steps
-    steps = (steps := cycles.steps[which])[steps >= 0]
-    could = (previous[:, None] == previous[steps]) & ~np.isin(user, cycles.user[suspects])[:, None]
-    did = (could & (action[:, None] == action[steps])).any(axis=1)
-    chances = counts[could.any(axis=1)].sum()
-    return bool(chances >= FEWEST_REPEATS and counts[did].sum() >= COMMON * chances)
+def _unlike_the_crowd(seen: Activity, cycles: Cycles, suspects: Ints) -> list[int]:
+    """Keep the suspects whose repeats are not explained by what everyone does at the time."""
+    kept: list[int] = []
+    start, stop, _ = largest_sum(cycles.by_twelfth[suspects])
+    for key in np.unique(cycles.key[suspects]):
+        alike = np.flatnonzero(cycles.key[suspects] == key)
+        if len(alike) > max(seen.users / 2, FEW):
+            continue
+        steps = (steps := cycles.steps[suspects[alike[0]]])[steps >= 0]
+        custom = Custom(seen, steps, cycles.user[suspects])
+        for i, which in zip(alike, suspects[alike].tolist(), strict=True):
+            if not custom.explains(cycles.repeats[which], start[i], stop[i]):
+                kept.append(which)
+    return sorted(kept)

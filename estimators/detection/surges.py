@@ -97,8 +97,12 @@ class Surges:
         reach, usable = np.full(peaks.shape, np.inf), None
         for fewest, rises in zip(_WINDOWS_KNOWN, self._rises, strict=True):
             if usable := rises if rises[0].examples >= _FEWEST_EXAMPLES else usable:
-                known = windows >= fewest
-                for measure, each in enumerate(usable):
-                    reach[known, measure] = each.reach(peaks[known, measure])
-                reach[known] *= usable[0].daily.caution ** (0.5 if fewest else 1)
+                known, daily = windows >= fewest, usable[0].daily
+                own = np.column_stack([e.reach(peaks[known, i]) for i, e in enumerate(usable)])
+                own *= daily.caution ** (0.5 if fewest else 1)
+                # A few quiet hours show no rise in steady cost, so the less known still count.
+                if daily.seconds < DAY:
+                    less_known = np.nan_to_num(reach[known, _STEADY:], posinf=0)
+                    own[:, _STEADY:] = np.maximum(own[:, _STEADY:], less_known)
+                reach[known] = own
         return reach

@@ -34,6 +34,19 @@ def acting(users, per_hour, since, until, actions=None, seed=1, **columns):
     return pd.concat(tables).assign(**columns)
 
 
+def in_order(table, turns_at, kept, seed=0):
+    """Make each user go round the actions, and backwards from this hour on.
+
+    They keep to that order for a share of their steps, and take the others at random.
+    """
+    random, table = np.random.default_rng(seed), log_of(table)
+    steps = np.where(hours_in(table.time) < turns_at, 1, -1)
+    strays = random.random(len(table)) >= kept
+    steps[strays] = random.integers(len(ACTIONS), size=strays.sum())
+    places = pd.Series(steps).groupby(table.user).cumsum() + pd.factorize(table.user)[0]
+    return table.assign(action=np.array(ACTIONS)[places % len(ACTIONS)])
+
+
 def log_of(*tables):
     return pd.concat(tables).sort_values("time", kind="stable", ignore_index=True)
 

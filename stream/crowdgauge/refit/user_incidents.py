@@ -188,10 +188,10 @@ class UserIncidents:
             summary="",
             id=before.id if before else "",
             user_count=len(users),
-            rate=found.rate,
+            rate=found.rate or None,  # Events that cost nothing have no rate to tell of.
             limit=found.limit,
             usual_rate=found.usual,
-            share=found.share,
+            share=found.share or None,
             cycle=cycle,
         )
         return of_users(incident, share, self._units)

@@ -12,7 +12,7 @@ from crowdgauge.decode.text import Ints, Keys
 from crowdgauge.store.by_limit import limits_by_key, rest_of, under_own_limits
 from crowdgauge.store.key_index import KeyIndex, positions
 from crowdgauge.store.snapshot import OTHER, WHOLE, WindowSnapshot, key_array
-from estimators.detection import COLUMNS, Activity, Limited, UserSteps
+from estimators.detection import COLUMNS, Activity, AllSteps, Limited, UserSteps
 from estimators.profile import Floats
 
 
@@ -44,6 +44,7 @@ class Watched:
         own_costs = by_column(positions(panes.pairs, own.pairs), len(own), panes.cost)
         owners = self._index.find(own.key).astype(np.int64)
         plain = rest_of(costs, owners, own_costs) if len(own) else costs
+        steps = window.transitions.of_groups(key_array(WHOLE))
         return Activity(
             start=start / SECOND,
             end=(end + 1) / SECOND,
@@ -61,6 +62,7 @@ class Watched:
             limited=self._limited(owners, own.group, own_costs, plain),
             steps=self._steps(),
             lacks_events=window.lacks_records,
+            all_steps=AllSteps(steps.previous, steps.key, steps.count),
         )
 
     def name_of(self, key: int) -> str:

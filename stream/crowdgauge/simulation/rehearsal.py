@@ -17,6 +17,7 @@ class Rehearsal:
         self._refitter = Refitter(DEMO.name, DEMO)
         self._merger = SnapshotMerger(DEMO, self._refitter.history)
         self._task = StreamTask(DEMO, self.source.format, listener=self._refitter.history)
+        self.past = self._refitter.history.tables
         self._read()
 
     @property

@@ -1,9 +1,10 @@
 """What is raised when chosen users are laid over a simulated crowd, and what is not."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from tests.rig.crowds import HOUR, acting, crowd, hours_in, replay
+from tests.rig.crowds import HOUR, START, acting, crowd, hours_in, in_order, replay
 
 SWARM = [f"bot{i}" for i in range(60)]
 
@@ -142,6 +143,15 @@ def test_a_swarm_under_the_limit_is_one_cohort_with_its_members_and_share(per_ho
     assert incident.share == pytest.approx(share, rel=0.15)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_cohort_is_first_named_at_the_pace_of_all_and_not_of_the_luckiest(seed):
+    usual = crowd(6.1, 100, median=20, sigma=0.3)
+    swarm = acting([f"bot{i}" for i in range(300)], 15, 6, 6.1, seed=seed)
+    (incident,) = replay(usual, swarm, every="6m", since=str(START + 6 * HOUR)).incidents
+    assert incident.user_count < 100
+    assert incident.rate * HOUR / incident.user_count == pytest.approx(15, rel=0.15)
+
+
 def test_a_costly_stranger_is_no_member_of_a_cohort():
     swarm, costly = acting(SWARM, 30, 4, 5), acting("costly", 30, 4, 5, cost=3000.0)
     reports = replay(crowd(5, 300), swarm, costly, weight="cost", heavy="5000/h")
@@ -179,6 +189,39 @@ def test_polling_that_many_users_do_is_no_loop():
     pollers = acting([f"tab{i}" for i in range(12)], 120, 0, 6, ["ping"])
     late = acting("tab-late", 200, 4, 6, ["ping"])
     assert found(replay(crowd(6, 300), pollers, late, heavy="1000/h")) == []
+
+
+@pytest.mark.parametrize(
+    ("users", "median", "kept"), [(300, 10, 1), (300, 10, 0.7), (100, 100, 1), (400, 200, 1)]
+)
+def test_a_new_order_that_everyone_follows_is_no_loop_but_a_stuck_client_still_is(
+    users, median, kept
+):
+    before = crowd(6, users, median, sigma=1 if users < 400 else 0.3)
+    after = in_order(before, 0, kept)
+    table = pd.concat([before[hours_in(before.time) < 4.3], after[hours_in(after.time) >= 4.3]])
+    stuck = acting("stuck", 30 * median, 4.5, 6, ["buy"])
+    assert found(replay(table, stuck, heavy="100000/h")) == [("loop", "stuck")]
+
+
+def test_an_order_that_everyone_reverses_is_no_loop():
+    table = in_order(crowd(24 * 6 + 3, 100, 6), 24 * 6 + 0.3, kept=0.85)
+    assert found(replay(table, heavy="100000/h", since=str(START + 24 * 6 * HOUR))) == []
+
+
+def test_clients_that_are_just_becoming_stuck_do_not_excuse_one_that_is():
+    stuck = [acting(f"c{i}", 200, 4 + i / 20, 5, ["export"], seed=i) for i in range(6)]
+    incidents = replay(crowd(5, 300), *stuck, every="3m", heavy="1000/h").incidents
+    assert [(each.kind, *each.users) for each in incidents] == [("loop", f"c{i}") for i in range(6)]
+    assert max(each.detected - each.began for each in incidents) < 0.25 * HOUR
+
+
+def test_a_loop_that_costs_nothing_has_a_start_and_no_rate():
+    earlier, loop = acting("k", 20, 0, 3.9), acting("k", 300, 4, 5, ["buy"], cost=0.0)
+    (incident,) = replay(crowd(5, 300), earlier, loop, weight="cost", heavy="1000/h").incidents
+    assert (incident.kind, incident.rate, incident.share) == ("loop", None, None)
+    assert incident.summary.startswith("k repeats buy, since ")
+    assert hours_in(incident.began) == pytest.approx(4, abs=0.05)
 
 
 def test_a_nightly_job_pages_twice_and_again_when_it_grows():

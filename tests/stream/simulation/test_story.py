@@ -10,7 +10,7 @@ from crowdgauge.simulation.crowd import FIXED_START, Crowd, name_of
 from crowdgauge.simulation.demo import OPENING, SPEED, DemoSource, busyness
 from crowdgauge.simulation.narration import Narration, narrate
 from crowdgauge.simulation.rehearsal import Rehearsal
-from crowdgauge.simulation.story import LIMIT, ROUND_BEATS, SCENES, Story
+from crowdgauge.simulation.story import LIMIT, ROUND_BEATS, SCENES, TOKENS, Story
 
 # Of each incident: its kind, and the scene in which it opens.
 TOLD = [
@@ -24,18 +24,21 @@ TOLD = [
 class Second(NamedTuple):
     report: Report
     narration: Narration
-    incidents: list[Incident]  # but for any that closed before the story
+    incidents: list[Incident]
 
 
 @pytest.fixture(scope="module")
-def played():
+def rehearsal():
+    return Rehearsal()
+
+
+@pytest.fixture(scope="module")
+def played(rehearsal):
     """The story, and each second of its first round and of the next one's start."""
-    rehearsal, seconds = Rehearsal(), []
-    story = rehearsal.source.status.story
+    story, seconds = rehearsal.source.status.story, []
     for second in range(ROUND_BEATS + SCENES[1].start):
         report = rehearsal.report_at(second)
-        current = [e for e in rehearsal.incidents if (e.ended or np.inf) > OPENING / SECOND]
-        seconds.append(Second(report, narrate(story, report), current))
+        seconds.append(Second(report, narrate(story, report), list(rehearsal.incidents)))
     return story, seconds
 
 
@@ -76,6 +79,25 @@ def test_the_incidents_name_the_culprits(played):
     assert (set(key.users), set(loop.users), loop.cycle) == (costly, stuck, ("buy",))
     assert len(members & set(swarm.users)) >= 0.9 * max(len(members), len(swarm.users))
     assert silence.group == story.silent_tenant(SCENES[4], 0)
+
+
+def test_each_incident_says_when_its_scene_began(played):
+    began = [(each.began - OPENING / SECOND) / SPEED for each in played[1][-1].incidents]
+    assert began == pytest.approx([scene.start for scene in SCENES[1:5]], abs=5)
+
+
+def test_the_swarm_is_given_its_true_pace_from_the_first(played):
+    swarm = SCENES[2].newcomers
+    tokens = sum(share * TOKENS[name] for name, share in swarm.actions.items()) * np.exp(0.4**2 / 2)
+    told = [each for second in played[1] for each in second.incidents if each.kind == "cohort"]
+    paces = {each.rate / each.user_count * SPEED for each in told}
+    assert (min(paces), max(paces)) == pytest.approx((swarm.pace * tokens,) * 2, rel=0.15)
+
+
+def test_the_usual_users_do_not_jump_at_midnight(rehearsal):
+    table = rehearsal.past()["4h"]
+    second_week = (table["end"] > OPENING / SECOND - 5 * 86400) & (table["end"] < OPENING / SECOND)
+    assert table["usual_users"][second_week] == pytest.approx(table["users"][second_week], rel=0.15)
 
 
 def test_only_its_cost_gives_the_key_away(played):
