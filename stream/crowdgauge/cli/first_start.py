@@ -9,8 +9,8 @@ from estimators.compiled import watching_compiles
 log = logging.getLogger(__name__)
 
 COMPILING = "compiling for this machine, which can take half a minute"
-_KEPT = "later starts will not need to"
-_NOT_KEPT = "every start will, until NUMBA_CACHE_DIR names a folder that can be written to"
+_KEPT = "the result is kept for later starts"
+_NOT_KEPT = "every start will do so, until NUMBA_CACHE_DIR names a folder that can be written to"
 
 
 def announcing_compiles(as_log: bool) -> AbstractContextManager[object]:
