@@ -65,8 +65,25 @@ def test_aborted_transactions_are_not_read_and_a_last_marker_is_passed():
 def test_a_corrupt_batch_is_counted_and_its_neighbours_are_read(codec, resealed):
     bad = build(1, [b"x" * 500] * 3, codec)
     bad = bad[:61] + b"\xff" * 12 + bad[73:]
-    raw = build(0, [b"a"]) + (sealed(bad) if resealed else bad) + build(4, [b"b"])
-    assert walk(raw) == ([(5000, b"a"), (5000, b"b")], 3, 5)
+    a, b = b"a" * 300, b"b" * 300
+    raw = build(0, [a], codec) + (sealed(bad) if resealed else bad) + build(4, [b], codec)
+    assert walk(raw) == ([(5000, a), (5000, b)], 3, 5)
+
+
+@pytest.mark.parametrize("codec", range(5))
+def test_many_small_batches_fill_chunks_in_turn(monkeypatch, codec):
+    monkeypatch.setattr(records_module, "CHUNK_BYTES", 20_000)
+    monkeypatch.setattr(records_module, "_RUN_BYTES", 3000)
+    values = [[b"%03d" % i * 90] * (1 + i % 3) for i in range(300)]
+    fetched = list_batches(
+        b"".join(build(3 * i, v, codec) for i, v in enumerate(values)), 0, 999, ()
+    )
+    left, found = fetched.batches, []
+    while len(left):
+        left = left[GATHERER.add(fetched.raw, left, 0, 0) :]
+        found.append(GATHERER.chunk().records.strings())
+    assert len(found) > 3
+    assert [value.encode() for each in found for value in each] == [v for vs in values for v in vs]
 
 
 @pytest.mark.parametrize("codec", range(1, 5))

@@ -1,6 +1,7 @@
 """Decompresses record batches and walks their records, gathering the values into one Chunk."""
 
 import time
+from itertools import pairwise
 
 import cramjam
 import numpy as np
@@ -23,11 +24,14 @@ from crowdgauge.sources.kafka.batches import (
     SOUND,
     START,
 )
-from crowdgauge.sources.source import CHUNK_BYTES, CHUNK_RECORDS
+from crowdgauge.sources.source import CHUNK_RECORDS
 from estimators.compiled import loop
 
+# Twice that of a file, since each step of the work has three other threads to take the GIL from.
+CHUNK_BYTES = 8 * 2**20
 MAX_BATCH_BYTES = 64 * 2**20  # once decompressed
 _SMALLEST_RECORD = 7
+_SMALL_BYTES, _RUN_BYTES, _SNAPPY = 2**13, 2**17, 2
 _XERIAL = b"\x82SNAPPY\x00"
 _TOMBSTONE, _TOO_LARGE = int(Outcome.TOMBSTONE), int(Outcome.TOO_LARGE)
 _FAILED = -1
@@ -50,21 +54,27 @@ class Gatherer:
 
     def add(self, raw: memoryview, batches: Ints, partition: int, offset: int) -> int:
         """Take batches until the Chunk is full, and return how many. Records start at `offset`."""
-        out, size, ends = self._data.data, self._size, []
         counted = self._records + np.cumsum(batches[:, COUNT] * batches[:, SOUND])
         batches = batches[: np.searchsorted(counted, CHUNK_RECORDS) + 1]
-        for start, end, flags, sound in batches[:, [START, END, FLAGS, SOUND]].tolist():
-            if size >= CHUNK_BYTES:
+        ends, cuts, taken = np.empty(len(batches), np.int64), _runs(batches), 0
+        start = self._size
+        for first, last in pairwise(cuts):
+            if self._size >= CHUNK_BYTES:
                 break
-            if sound:
-                body, room = raw[start + HEADER_BYTES : end], out[size : size + MAX_BATCH_BYTES]
-                size += _decompress(flags & CODEC_BITS, body, room)
-            ends.append(size)
-        taken = batches[: len(ends)].copy()
-        taken[:, START], taken[:, END] = [self._size, *ends][:-1], ends
-        self._parts.append((taken, partition, offset))
-        self._size, self._records = size, int(counted[len(ends) - 1]) if ends else self._records
-        return len(ends)
+            if last - first > 1 and self._unpack_together(raw, batches[first:last], ends[first:]):
+                taken = last
+            while taken < last and self._size < CHUNK_BYTES:
+                row = batches[taken].tolist()
+                if row[SOUND]:
+                    self._size += self._unpack(
+                        row[FLAGS], raw[row[START] + HEADER_BYTES : row[END]]
+                    )
+                ends[taken], taken = self._size, taken + 1
+        unpacked = batches[:taken].copy()
+        unpacked[:, START], unpacked[:, END] = np.append(start, ends)[:taken], ends[:taken]
+        self._parts.append((unpacked, partition, offset))
+        self._records = int(counted[taken - 1]) if taken else self._records
+        return taken
 
     def chunk(self) -> Chunk | None:
         parts, size, room = self._parts, self._size, self._records
@@ -85,6 +95,30 @@ class Gatherer:
             keys=Text(data, key_starts, key_ends),
             headers=Text(data, ends, record_ends),
         )
+
+    def _unpack(self, flags: int, body: memoryview) -> int:
+        room = self._data.data[self._size : self._size + MAX_BATCH_BYTES]
+        return _decompress(flags & CODEC_BITS, body, room)
+
+    def _unpack_together(self, raw: memoryview, batches: Ints, ends: Ints) -> bool:
+        """Decompress batches in one call, and note where each ends. If any is amiss, take none."""
+        spans = batches[:, START] + HEADER_BYTES, batches[:, END].copy()
+        bodies = Text(np.frombuffer(raw, np.uint8), *spans).pack()
+        end = self._size + self._unpack(int(batches[0, FLAGS]), bodies.data)
+        if sound := _find_ends(self._data, self._size, end, batches, ends):
+            self._size = end
+        return sound
+
+
+def _runs(batches: Ints) -> list[int]:
+    """Cut the batches into runs, each of one large batch or of small ones with the same codec.
+
+    A call to a codec costs more than a small batch does, and all but snappy read frames in a row.
+    """
+    sizes, codecs = batches[:, END] - batches[:, START], batches[:, FLAGS] & CODEC_BITS
+    joins = (sizes < _SMALL_BYTES) & (batches[:, SOUND] > 0) & (codecs != _SNAPPY)
+    alike = (np.diff(codecs) == 0) & (np.diff(np.cumsum(sizes) // _RUN_BYTES) == 0)
+    return [0, *(1 + np.flatnonzero(~(joins[1:] & joins[:-1] & alike))).tolist(), len(batches)]
 
 
 def _decompress(codec: int, body: memoryview, room: memoryview) -> int:
@@ -117,6 +151,19 @@ def _unsnap(body: memoryview, room: memoryview) -> int:
         size += cramjam.snappy.decompress_raw_into(body[i + 4 : end], room[size:])
         i = end
     return size
+
+
+@loop
+def _find_ends(data: Bytes, i: int, end: int, batches: Ints, ends: Ints) -> bool:
+    """Step over each batch's records, and tell whether together they fill data[i:end]."""
+    for b in range(len(batches)):
+        for _ in range(batches[b, COUNT]):
+            length, i = zigzag(data, i, end)
+            if not 0 < length <= end - i:
+                return False
+            i += length
+        ends[b] = i
+    return i == end
 
 
 @loop
