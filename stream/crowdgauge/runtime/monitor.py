@@ -1,6 +1,7 @@
 """Runs the streams and the refits, and holds the published reports for the HTTP server."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Collection, Sequence
@@ -25,6 +26,9 @@ STALL_SECONDS = 60.0  # a loop that has not come round for this long is stuck
 _JOIN_SECONDS = 3.5  # for the last save; a larger state than that allows keeps its previous one
 _TOGETHER_SECONDS = 1.0  # for a few groups, which are published with the whole stream
 _PUBLISH_SECONDS = 2.0  # while groups are being fitted
+# Of the time between refits, for the groups of a stream that is reading its backlog. Their reports
+# are out of date at once, and would take a core from the reading.
+_BACKLOG_SHARE = 0.05
 
 
 class Monitor:
@@ -36,6 +40,7 @@ class Monitor:
         self._reporters: dict[Runner, Reporter] = {}
         self._alertmanagers: list[Alertmanager] = []
         self._refitted = self._compiled = time.monotonic()
+        self._backlogs_wait_from = math.inf
         self._refit_due = threading.Event()
         self._failure: BaseException | None = None
         self.stop = threading.Event()
@@ -116,7 +121,7 @@ class Monitor:
 
     def refit(self) -> None:
         """Fit and publish every whole stream, with the groups if they are few."""
-        began = time.monotonic()
+        began, self._backlogs_wait_from = time.monotonic(), math.inf
         self._reporters = {
             each: self._reporters.get(each) or Reporter(each) for each in self.runners
         }
@@ -135,6 +140,7 @@ class Monitor:
             self._refit_due.clear()
             self.refit()
             due = time.monotonic() + self._period
+            self._backlogs_wait_from = due - self._period * (1 - _BACKLOG_SHARE)
             while not self._refit_due.is_set() and (began := time.monotonic()) < due:
                 if self._fit_groups(min(due, began + _PUBLISH_SECONDS), self._refit_due.is_set):
                     last = self._published
@@ -145,7 +151,7 @@ class Monitor:
     def _fit_groups(self, deadline: float, interrupted: Callable[[], bool]) -> bool:
         """Fit a group of each stream in turn until the deadline. Return whether any was due."""
         reporters, room, any_due = self._reporters.values(), self._budget.for_reports, False
-        while pending := [each for each in reporters if each.groups_pending]:
+        while pending := [each for each in reporters if self._has_groups_due(each)]:
             for reporter in pending:
                 reporter.refit_next_group()
                 others = sum(each.nbytes for each in reporters) - reporter.nbytes
@@ -154,6 +160,10 @@ class Monitor:
             if time.monotonic() > deadline or interrupted():
                 break
         return any_due
+
+    def _has_groups_due(self, reporter: Reporter) -> bool:
+        waits = reporter.reads_backlog and time.monotonic() > self._backlogs_wait_from
+        return bool(reporter.groups_pending) and not waits
 
     def _fit_group(self, group: str) -> list[Report]:
         grouped = (each for each in self._reporters.values() if each.runner.config.group_by)

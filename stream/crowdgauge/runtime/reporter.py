@@ -77,6 +77,10 @@ class Reporter:
         return len(self._due)
 
     @property
+    def reads_backlog(self) -> bool:
+        return not (self.caught_up or self._status.problem)
+
+    @property
     def notices(self) -> tuple[Notice, ...]:
         fitting, wanted = self.runner.merger.max_groups, self.runner.config.max_groups
         text = (
