@@ -37,6 +37,10 @@ class Saver:
             self._writer = threading.Thread(target=self._write, args=(capture(),), daemon=True)
             self._writer.start()
 
+    def rest(self) -> None:
+        """Put off the next save by a period, as after the state has only just been loaded."""
+        self._due = time.monotonic() + self._period
+
     def save_now(self, state: State) -> None:
         if self._writer:
             self._writer.join()

@@ -1,5 +1,6 @@
 """The table that a window keeps of users, of symbols and of groups: exact counts that slide."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -118,19 +119,23 @@ class SlidingCounts:
             "names": [names.data, names.lengths],
         }
 
-    def restore(self, state: State, groups: Rows32, keep: Flags | None = None) -> None:
-        """Add saved rows, or those to `keep`. `groups` gives each saved group's row now."""
-        keys, groups = state["keys"], groups[state["groups"]]
+    def restore(self, state: State, groups: Rows32, keep: Flags | None = None) -> Rows32:
+        """Add saved rows, or those to `keep`, and return the row that each has now, or -1.
+
+        `groups` gives each saved group's row now.
+        """
+        rows = self._admit_saved(state, groups, keep)
         places, ends = state["panes"] % self.ring.panes, np.cumsum(state["pane_sizes"])
-        for start in range(0, len(state["entries"]), _RESTORED_AT_ONCE):
-            rows, counts = entries(state["entries"][start : start + _RESTORED_AT_ONCE])
-            kept = np.arange(len(rows)) if keep is None else np.flatnonzero(keep[rows])
-            rows, at = rows[kept], places[np.searchsorted(ends, start + kept, "right")]
-            weights = state["weights"][start + kept] if self.weighted else None
-            self._count(keys[rows], groups[rows], at, counts[kept], weights)
-        rows = self.find(keys[state["named"]], groups[state["named"]])
-        self.names.give(rows[rows >= 0], Text.packed(*map(np.array, state["names"]))[rows >= 0])
+        for span in _spans(len(state["entries"])):
+            saved, counts = entries(state["entries"][span])
+            at = np.repeat(places, np.diff(ends.clip(span.start, span.stop), prepend=span.start))
+            kept = slice(None) if keep is None else np.flatnonzero(keep[saved])
+            weights = state["weights"][span][kept] if self.weighted else None
+            self._put_in(rows[saved[kept]], at[kept], counts[kept], weights)
+        named = rows[state["named"]]
+        self.names.give(named[named >= 0], Text.packed(*map(np.array, state["names"]))[named >= 0])
         self._prune_names()
+        return rows
 
     def keep_only(self, keep: Flags) -> None:
         """Rebuild the table from the rows to `keep`, so that the rest give their memory back."""
@@ -140,6 +145,21 @@ class SlidingCounts:
         """Rebuild the table with a new key for each row, adding up those that become equal."""
         self._rebuild(self.state(0) | {"keys": keys}, None)
         self.keep_only(self.counts > 0)  # since room was made for each of the old rows
+
+    def _admit_saved(self, state: State, groups: Rows32, keep: Flags | None) -> Rows32:
+        """Give a row to each saved one that has events and is kept. Room is made only once."""
+        rows, wanted = np.full(len(state["keys"]), -1, np.int32), np.zeros(len(state["keys"]), bool)
+        for span in _spans(len(state["entries"])):
+            wanted[entries(state["entries"][span])[0]] = True
+        wanted &= True if keep is None else keep[: len(wanted)]
+        self.index.reserve(int(np.count_nonzero(wanted)))
+        groups = groups[state["groups"]]
+        for span in _spans(len(rows)):
+            at = span.start + np.flatnonzero(wanted[span])
+            rows[at] = self.index.add(paired(state["keys"][at], self.group_index.keys[groups[at]]))
+        self._make_room()
+        self.groups[rows[wanted]] = groups[wanted]
+        return rows
 
     def _rebuild(self, state: State, keep: Flags | None) -> None:
         self._empty()
@@ -236,6 +256,10 @@ class SlidingCounts:
         self._floors[crowded] = scores[best[(np.cumsum(limits) - limits)[crowded]]]  # a heap's top
         self.names.compact(named := named[self.names.numbers[named] > 0])
         self._prune_at = self.names.stored + max(len(named), self._kept)
+
+
+def _spans(size: int) -> Iterator[slice]:
+    return (slice(i, min(i + _RESTORED_AT_ONCE, size)) for i in range(0, size, _RESTORED_AT_ONCE))
 
 
 @loop

@@ -43,13 +43,17 @@ class KeyIndex:
         _find(self._slots, self.keys, SPREAD, keys, rows)
         return rows
 
-    def add(self, keys: Keys) -> Rows32:
-        """Return each key's row, a new one if need be."""
-        most = self.size + len(keys)
+    def reserve(self, more: int) -> None:
+        """Make room for so many more keys."""
+        most = self.size + more
         if most >= len(self._slots) * MOST_LOAD:
             old, self._slots = self._slots, np.zeros(int(1.4 * most / MOST_LOAD), np.int32)
             _refill(old, self._slots, self.keys, SPREAD)
         self.keys = grown(self.keys, most)
+
+    def add(self, keys: Keys) -> Rows32:
+        """Return each key's row, a new one if need be."""
+        self.reserve(len(keys))
         rows = np.empty(len(keys), np.int32)
         added, self.rows_used, self._free = _add(
             self._slots, self.keys, SPREAD, keys, rows, self.rows_used, self._free

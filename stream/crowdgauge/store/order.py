@@ -27,6 +27,7 @@ from estimators.symbols.histories import PERIOD
 _ENTRY_BYTES = 20
 _FEWEST_FOLDED = 2048  # events of a group: more spread a fold's fixed cost, and lengthen the log
 _SHORTEST_COMPACTED = 2**19  # events in the log
+_MOST_PIECES = 128
 
 
 class _Log(Table, frozen=True):
@@ -83,6 +84,8 @@ class SymbolOrder:
     def log(self, groups: Rows32, keys: Keys, partitions: Rows32, panes: Ints, oldest: int) -> None:
         self._pieces.append(_Log(groups, keys, partitions, (oldest + panes).astype(np.int32)))
         self._logged += len(keys)
+        if len(self._pieces) > _MOST_PIECES:
+            self._whole_log()
 
     def compact(self, oldest: int, room: int, gone: Rows32) -> None:
         """Shorten the log, and forget the groups that are `gone`."""
@@ -116,7 +119,8 @@ class SymbolOrder:
         counted, log = own & np.isin(np.arange(len(own)), list(self._counters)), _Log()
         if own[1:].any():
             self._fold(counted, oldest, room)
-            log = self._without_history((log := self._whole_log())[own[log.group]], oldest)
+            log = _Log.joined([each[own[each.group]] for each in self._pieces])
+            log = self._without_history(log, oldest)
         patterns = tuple(
             self._counters[group].patterns(int(keys[labels[group]]), oldest)
             for group in np.flatnonzero(counted).tolist()

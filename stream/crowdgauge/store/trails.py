@@ -87,6 +87,11 @@ class Trails:
         last = now - (now - last & _FULL)
         return (last - stay + 1) * self._tick, last * self._tick
 
+    def restore(self, rows: Rows32, saved: NDArray[np.uint32]) -> None:
+        """Put each saved trail in its row, unless that is -1."""
+        whole = np.dtype((np.void, saved.itemsize * saved.shape[1]))  # so a row is copied at once
+        self.rows.view(whole)[rows[rows >= 0], 0] = saved.view(whole)[:, 0][rows >= 0]
+
     def set_times(self, rows: Rows32 | Ints, first: Ints, last: Ints) -> None:
         first, last = first // self._tick, last // self._tick
         self.rows[rows, _LAST], self.rows[rows, _STAY] = last & _FULL, last - first + 1

@@ -98,10 +98,10 @@ class TransitionTable(SlidingCounts):
             "losses": asdict(self._losses),
         }
 
-    def restore(self, state: State, groups: Rows32, keep: Flags | None = None) -> None:
-        super().restore(state, groups, keep)
+    def restore(self, state: State, groups: Rows32, keep: Flags | None = None) -> Rows32:
         self._pairs, self._doubtful = np.array(state["by_place"])
         self._losses = _Losses.joined([_Losses(**state["losses"])])
+        return super().restore(state, groups, keep)
 
     def begin_after(self, pane: int) -> None:
         """Note that the pairs up to this pane were never counted."""

@@ -192,23 +192,23 @@ class UserTable(SlidingCounts):
         trails = self.trails.rows[: self.index.rows_used].copy()
         return super().state(oldest) | {"sheddings": asdict(self._sheddings), "trails": trails}
 
-    def restore(self, state: State, groups: Rows32, keep: Flags | None = None) -> None:
+    def restore(self, state: State, groups: Rows32, keep: Flags | None = None) -> Rows32:
         """The profile and presence follow from the panes, so they are rebuilt and never stored.
 
         Where no trails were saved, a user's times are taken to be the starts of their panes.
         """
-        super().restore(state, groups, keep)
+        rows = super().restore(state, groups, keep)
         self._sheddings = Sheddings.joined([Sheddings(**state["sheddings"])])
-        rows = self.find(state["keys"], groups[state["groups"]])
         if state["trails"] is not None:
-            self.trails.rows[rows[rows >= 0]] = state["trails"][rows >= 0]
-            return
+            self.trails.restore(rows, state["trails"])
+            return rows
         first, last = np.full(len(rows), -NEVER), np.full(len(rows), NEVER)
         starts = np.array([self.ring.start_of(pane) for pane in state["panes"].tolist()], np.int64)
         saved, times = entries(state["entries"])[0], np.repeat(starts, state["pane_sizes"])
         np.minimum.at(first, saved, times)
         np.maximum.at(last, saved, times)
         self.trails.set_times(rows[rows >= 0], first[rows >= 0], last[rows >= 0])
+        return rows
 
     def _levels(self) -> Ints:
         count = self.group_index.rows_used

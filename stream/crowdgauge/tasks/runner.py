@@ -95,7 +95,9 @@ class Runner(ABC):
             self.refitter.restore(state["refitter"])
         if folder:
             self.saver = Saver(folder, self.name, period)
-            if self.settled and not self.replaying:
+            if self.replaying:
+                self.saver.rest()
+            elif self.settled:
                 self.saver.save_now(self.state())  # so that even the first crash starts from here
 
     def run(self, on_change: Callable[[], None]) -> None:
