@@ -37,8 +37,10 @@ def run_side(name, *jobs):
 
 
 def answer_of(command):
-    output = subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=600).stdout
-    return json.loads(output.splitlines()[-1])
+    # Our command sets this before numpy is loaded, which a side that imports it first cannot do.
+    env = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    done = subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=600, env=env)
+    return json.loads(done.stdout.splitlines()[-1])
 
 
 def run_whole(command, counts_in):
