@@ -21,6 +21,7 @@ _SPARE = 2**19  # words that a small array may have beyond its need, so that it 
 _MAPPED = 2**21  # words, from which an array's pages take no memory until they are touched
 _GROWTH = 1.5  # more would copy a growing pane less often, and waste more memory
 _OPENING_TOGETHER, _LIKE_THE_FULLEST = 2, 1.1
+_SLOTS_A_SEARCH = 16  # can be read in turn in the time that one row is searched for
 _NO_WEIGHTS = np.zeros(0)
 
 
@@ -74,12 +75,17 @@ class Panes:
 
         For each there is which of the rows it is of, and its place, count and weight.
         """
-        order, (found, slots, places) = np.argsort(rows), np.empty((3, most + 1), np.int64)
-        tables = self._words, self._starts, self._slots, self.sizes
-        size = _pick(*tables, SPREAD, rows[order], found, slots, places)
+        found, slots, places = np.empty((3, most + 1), np.int64)
+        tables, picks = (self._words, self._starts, self._slots), (found, slots, places)
+        if len(rows) * np.count_nonzero(self.sizes) * _SLOTS_A_SEARCH < self._used:
+            size = _search(*tables, self.sizes, SPREAD, rows, np.argsort(rows), *picks)
+        else:
+            targets = np.full(rows.max(initial=0) + 2, -1, np.int32)
+            targets[rows] = np.arange(len(rows))
+            size = _sift(*tables, targets, *picks)
         weights = self._weights[slots[:size]] if self._weighted else None
         counts = entries(self._words[slots[:size]])[1]
-        return order[found[:size]].astype(np.int32), places[:size], counts, weights
+        return found[:size].astype(np.int32), places[:size], counts, weights
 
     def weights_by_row(self, rows: int) -> Floats:
         """Add up each row's weights afresh. Nothing is ever subtracted, so no error builds up."""
@@ -250,22 +256,38 @@ def _sum(
 
 
 @loop
-def _pick(
+def _sift(
+    words: Keys, starts: Ints, slots: Ints, targets: Rows32, found: Ints, picked: Ints, places: Ints
+) -> int:
+    """Read every entry, and pick those whose row has a target. The last stands for all beyond."""
+    count, last = 0, np.uint64(len(targets) - 1)
+    for place in range(len(starts)):
+        for slot in range(starts[place], starts[place] + slots[place]):
+            word = words[np.uint64(slot)]
+            target = targets[min(_row_in(word), last)]
+            found[count], picked[count], places[count] = target, slot, place
+            count += (word != 0) & (target >= 0)
+    return count
+
+
+@loop
+def _search(
     words: Keys,
     starts: Ints,
     slots: Ints,
     sizes: Ints,
     spread: np.uint64,
     rows: Ints,
+    ascending: Ints,
     found: Ints,
     picked: Ints,
     places: Ints,
 ) -> int:
-    """Look for ascending rows in each pane, by their hash, or by their order in a packed one."""
+    """Look for the rows in each pane, by their hash, or by their order in a packed one."""
     count = 0
     for place in range(len(starts)):
         slot, end = starts[place], starts[place] + slots[place]
-        for i in range(len(rows) if sizes[place] else 0):
+        for i in ascending[: len(rows) if sizes[place] else 0]:
             tag = np.uint64(rows[i] + 1)
             if slots[place] > sizes[place]:
                 slot = _slot_of(words, starts[place], slots[place], spread, tag)
