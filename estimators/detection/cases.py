@@ -89,7 +89,7 @@ def findings(
     amount, cost, events = ((each * inside).sum(axis=1) for each in summed)
     began = np.maximum(seen.start + start * seen.column_seconds, seen.first[rows])
     ended = np.minimum(seen.start + stop * seen.column_seconds, seen.last[rows])
-    spread = np.minimum(amount / np.maximum(2 * rates, 1e-300), seen.window) * (events < _FEW)
+    spread = amount / np.maximum(2 * rates, amount / seen.window).clip(1e-300) * (events < _FEW)
     paces = cost / np.maximum(ended - began, np.maximum(spread, _BRIEFEST * seen.window))
     shares = seen.share(paces, seen.totals[rows])
     columns_of_findings = (

@@ -26,6 +26,7 @@ _VISIT = 2  # twelfths, since a visit can lie across the edge of one
 # The peak of a user who has been in few windows says less, so such users are compared apart.
 _WINDOWS_KNOWN = np.array([0, 1, 3, 8])
 _FEWEST_EXAMPLES = 100  # with fewer, the users who are less known stand in
+_FEWEST_WINDOWS = 12  # that show how far steady cost rises, unless fewer make a day
 
 
 def measures(seen: Activity, trail: Trail, rows: Ints | slice = slice(None)) -> Floats:
@@ -100,8 +101,8 @@ class Surges:
                 known, daily = windows >= fewest, usable[0].daily
                 own = np.column_stack([e.reach(peaks[known, i]) for i, e in enumerate(usable)])
                 own *= daily.caution ** (0.5 if fewest else 1)
-                # A few quiet hours show no rise in steady cost, so the less known still count.
-                if daily.seconds < DAY:
+                # A few quiet windows show no rise in steady cost, so the less known still count.
+                if daily.windows < _FEWEST_WINDOWS and daily.seconds < DAY:
                     less_known = np.nan_to_num(reach[known, _STEADY:], posinf=0)
                     own[:, _STEADY:] = np.maximum(own[:, _STEADY:], less_known)
                 reach[known] = own
