@@ -26,9 +26,17 @@ def until(check, seconds=90):
     return result
 
 
+_PORTS_GIVEN = set()
+
+
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """Never the same one twice, since whoever got it first may not be listening yet."""
+    while True:
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            port = listener.getsockname()[1]
+        if port not in _PORTS_GIVEN:
+            _PORTS_GIVEN.add(port)
+            return port
 
 
 def fetch(url, headers=None):

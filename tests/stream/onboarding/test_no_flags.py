@@ -219,7 +219,10 @@ def test_a_named_field_that_is_within_an_array_gets_the_remedy(crowdgauge):
 
 
 def test_a_groups_own_limit_needs_no_field_but_the_groups(crowdgauge):
-    records = [{"user_id": f"u{i % 40}", "region": ("eu", "us")[i % 2]} for i in range(300)]
+    records = [
+        {"ts": 1_700_000_000 + i, "user_id": f"u{i % 40}", "region": ("eu", "us")[i % 2]}
+        for i in range(300)
+    ]
     flags = saved(map(json.dumps, records)), "--group-by=region", "--heavy=eu=5000/h", "--json"
     status, out, _ = crowdgauge("analyze", *flags)
     assert status == 0

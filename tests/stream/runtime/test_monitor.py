@@ -20,7 +20,9 @@ def ingest(tmp_path):
     return Ingest(config, FollowedFiles(config))
 
 
-@pytest.mark.parametrize(("part", "method"), [("task", "feed"), ("refitter", "whole_report")])
+@pytest.mark.parametrize(
+    ("part", "method"), [("task", "feed_decoded"), ("refitter", "whole_report")]
+)
 def test_a_thread_that_dies_ends_the_process(ingest, monkeypatch, part, method):
     monkeypatch.setattr(getattr(ingest, part), method, lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
