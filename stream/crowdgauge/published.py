@@ -45,7 +45,7 @@ class Census:
         return Census(stream, kept, usual)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False)
 class PublishedReports:
     """The latest reports of every stream. The dictionaries are by the stream's name."""
 

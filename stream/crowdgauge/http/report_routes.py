@@ -14,17 +14,11 @@ from crowdgauge.errors import UserError
 from crowdgauge.http.reply import RenderCache, Reply
 from crowdgauge.http.route import JSON, OpenQuery, Query, Request, Route, as_json, refusal
 from crowdgauge.published import PublishedReports
-from crowdgauge.report import Incident
 from crowdgauge.views import spreadsheet
 from crowdgauge.views.advice import AdviceReply, advice_of
-from crowdgauge.views.api import (
-    EstimatesReply,
-    IncidentsReply,
-    incident_with,
-    render_json,
-    shown_incidents,
-)
+from crowdgauge.views.api import EstimatesReply, render_json
 from crowdgauge.views.groups import GroupList, GroupsReply
+from crowdgauge.views.incident_list import IncidentList, IncidentsReply
 from crowdgauge.views.past import HistoryReply, history_of, past_as_csv
 
 MOST_GROUPS = 1000  # on one page
@@ -41,9 +35,9 @@ class WindowQuery(Query, frozen=True):
         return self.stream in (None, stream) and self.window in (None, window)
 
 
-def _shown_to(request: Request) -> list[Incident]:
+def _shown_to(request: Request) -> IncidentList:
     """An incident's `id` is made from its user's, so without the token it cannot even be tried."""
-    return shown_incidents(request.now.published.incidents, request.with_ids)
+    return IncidentList.of(request.now.published, request.with_ids)
 
 
 def _all_estimates(published: PublishedReports, with_ids: bool) -> bytes:
@@ -66,7 +60,7 @@ def _estimates(request: Request, query: _EstimatesQuery) -> Reply:
         return Reply(HTTPStatus.OK, b"", JSON, shared=_ESTIMATES[with_ids].get(now.published))
     if not (reports := now.reports_on(query.group)):
         return refusal(HTTPStatus.NOT_FOUND, _NO_GROUP)
-    incidents = (each for each in _shown_to(request) if each.group == query.group)
+    incidents = (each for each in _shown_to(request).shown if each.group == query.group)
     return Reply(HTTPStatus.OK, render_json(reports, with_ids, incidents), JSON)
 
 
@@ -78,8 +72,8 @@ def _incidents(request: Request, query: _IncidentsQuery) -> Reply:
     """The incidents, open and recent."""
     shown = _shown_to(request)
     if query.id is None:
-        return as_json(IncidentsReply(shown))
-    found = incident_with(query.id, shown)
+        return Reply(HTTPStatus.OK, shown.json, JSON)
+    found = shown.with_id(query.id)
     return as_json(IncidentsReply([found] if found else []))
 
 

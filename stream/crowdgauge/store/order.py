@@ -7,6 +7,7 @@ much room as counters would, compaction folds them into counters of its own.
 
 import math
 from functools import partial
+from itertools import takewhile
 
 import numpy as np
 from msgspec.structs import asdict, astuple, replace
@@ -85,7 +86,10 @@ class SymbolOrder:
         self._pieces.append(_Log(groups, keys, partitions, (oldest + panes).astype(np.int32)))
         self._logged += len(keys)
         if len(self._pieces) > _MOST_PIECES:
-            self._whole_log()
+            # A piece that is longer than all the later ones stays, so no entry is copied often.
+            lengths = np.array([len(each) for each in self._pieces])
+            first = int(np.argmax(lengths <= self._logged - np.cumsum(lengths)))
+            self._pieces[first:] = [_Log.joined(self._pieces[first:])]
 
     def compact(self, oldest: int, room: int, gone: Rows32) -> None:
         """Shorten the log, and forget the groups that are `gone`."""
@@ -119,7 +123,8 @@ class SymbolOrder:
         counted, log = own & np.isin(np.arange(len(own)), list(self._counters)), _Log()
         if own[1:].any():
             self._fold(counted, oldest, room)
-            log = _Log.joined([each[own[each.group]] for each in self._pieces])
+            theirs = (each for each in self._pieces if _has_any(each.group, own))
+            log = _Log.joined([log, *(each[own[each.group]] for each in theirs)])
             log = self._without_history(log, oldest)
         patterns = tuple(
             self._counters[group].patterns(int(keys[labels[group]]), oldest)
@@ -150,13 +155,14 @@ class SymbolOrder:
 
     def _fold(self, due: Flags, oldest: int, room: int) -> None:
         """Move these groups' events from the log to their counters, as far as there is room."""
-        if not (sizes := self._sizes(len(due)) * due).any():
+        # What an earlier fold left seldom has anything due, and is then not copied again.
+        untouched = list(takewhile(lambda each: not _has_any(each.group, due), self._pieces))
+        if len(untouched) == len(self._pieces):
             return
-        sizes[0] = self._logged - sizes.sum()  # The rest stay in their order, before all of these.
-        ends, log = (
-            np.cumsum(sizes),
-            _Log(*(np.empty(self._logged, c.dtype) for c in astuple(_Log()))),
-        )
+        del self._pieces[: len(untouched)]
+        sizes, length = self._sizes(len(due)) * due, sum(map(len, self._pieces))
+        sizes[0] = length - sizes.sum()  # The rest stay in their order, before all of these.
+        ends, log = np.cumsum(sizes), _Log(*(np.empty(length, c.dtype) for c in astuple(_Log())))
         next_free = ends - sizes
         while self._pieces:
             each, into = self._pieces.pop(0), astuple(log)
@@ -172,7 +178,7 @@ class SymbolOrder:
                 self._counter_bytes += self._counters[group].nbytes - held
             else:
                 left.append(log[span])
-        self._replace_log(_Log.joined(left))
+        self._replace_log(*untouched, _Log.joined(left))
 
     def _sizes(self, groups: int, since: int | None = None) -> Ints:
         """Return each group's entries, or those of them in the window whose oldest pane this is."""
@@ -213,11 +219,19 @@ class SymbolOrder:
             self._pieces = [_Log.joined(self._pieces)]
         return self._pieces[0]
 
-    def _replace_log(self, log: _Log) -> None:
-        self._pieces, self._logged = [log], len(log)
+    def _replace_log(self, *pieces: _Log) -> None:
+        self._pieces, self._logged = list(pieces), sum(map(len, pieces))
 
     def _measure_counters(self) -> None:
         self._counter_bytes = sum(each.nbytes for row, each in self._counters.items() if row)
+
+
+@loop
+def _has_any(groups: Rows32, wanted: Flags) -> bool:
+    found = False
+    for i in range(len(groups)):
+        found |= wanted[np.uint32(groups[i])]
+    return found
 
 
 @loop

@@ -11,7 +11,7 @@ from crowdgauge.decode.text import Ints, Keys, Rows, Text
 from crowdgauge.state.format import State
 from crowdgauge.store import sampling
 from crowdgauge.store.columns import Flags, Rows32, grown, paired
-from crowdgauge.store.counts import SlidingCounts
+from crowdgauge.store.counts import Added, SlidingCounts
 from crowdgauge.store.floors import WatchFloors
 from crowdgauge.store.histogram import Histogram
 from crowdgauge.store.key_index import KeyIndex
@@ -52,6 +52,8 @@ class UserTable(SlidingCounts):
     Whatever is reported is added up afresh from the panes, and that also sets the rough sums right.
     """
 
+    _latest_groups: Rows32  # by row of the whole stream; it is only a hint, and is never saved
+
     def __init__(
         self,
         ring: Ring,
@@ -67,7 +69,7 @@ class UserTable(SlidingCounts):
 
     @property
     def nbytes(self) -> int:
-        by_row = self.trails.rows.nbytes + self._rough.nbytes
+        by_row = self.trails.rows.nbytes + self._rough.nbytes + self._latest_groups.nbytes
         presences = sum(each.nbytes for each in self.presences)
         return super().nbytes + self.profile.nbytes + presences + by_row
 
@@ -116,7 +118,7 @@ class UserTable(SlidingCounts):
         """
         doubt, close = cost * _DOUBT * self.weighted, np.empty(_MOST_CLOSE + 1, np.int64)
         used = slice(self.index.rows_used)
-        clearly, size = _count_above(self.costs[used], self.groups, self.counts, cost, doubt, close)
+        clearly, size = _count_above(self.costs[used], self.groups, cost, doubt, close)
         at, _, _, weights = self.entries_of(close[:size])
         return clearly + int(np.count_nonzero(np.bincount(at, weights) > cost))
 
@@ -128,22 +130,24 @@ class UserTable(SlidingCounts):
         for start in range(0, self.index.rows_used, _SCANNED_AT_ONCE):
             yield slice(start, min(start + _SCANNED_AT_ONCE, self.index.rows_used))
 
-    def rows_in_groups(self, keys: Keys) -> tuple[Ints, Rows32]:
-        """Return these distinct users' rows in all real groups, and whose each is."""
-        groups = np.arange(int(OTHER) + 1, self.group_index.rows_used, dtype=np.int32)
-        if len(keys) * len(groups) < self.index.rows_used:  # Then asking beats reading every row.
-            found = self.find(np.repeat(keys, len(groups)), np.tile(groups, len(keys)))
-            at = np.flatnonzero(found >= 0)
-            at = at[self.groups[found[at]] == groups[at % len(groups)]]  # A free row has no key.
-            return found[at].astype(np.int64), (at // len(groups)).astype(np.int32)
-        index, rows, whose = KeyIndex(), [], []
-        index.add(keys)
-        for span in self.spans():
-            found = index.find(self.keys(span))
-            theirs = np.flatnonzero((found >= 0) & (self.groups[span] > int(OTHER)))
-            rows.append(span.start + theirs)
-            whose.append(found[theirs])
-        return np.concatenate(rows), np.concatenate(whose)
+    def note_groups(self, whole: Added, groups: Rows32) -> None:
+        """Take the group of each of the events that were just added to the whole stream."""
+        self._latest_groups = grown(self._latest_groups, self.index.rows_used)
+        self._latest_groups[whole.rows] = groups[whole.each.firsts]
+
+    def rows_in_groups(self, keys: Keys, rows: Ints) -> tuple[Ints, Rows32]:
+        """Given distinct users and their `rows`, return their rows in real groups, and whose.
+
+        Most users have all their events in their latest group, and are looked for nowhere else.
+        """
+        self._latest_groups = grown(self._latest_groups, self.index.rows_used)
+        there = self.find(keys, latest := self._latest_groups[rows])
+        settled = (latest > int(OTHER)) & (there >= 0) & (self.groups[there] == latest)
+        settled &= (self.counts[there] == self.counts[rows]) & (not len(self._sheddings))
+        rest = np.flatnonzero(~settled)
+        found, whose = self._search_groups(keys[rest])
+        owners = np.append(np.flatnonzero(settled), rest[whose]).astype(np.int32)
+        return np.append(there[settled], found), owners
 
     def shed(self, newest: int) -> None:
         """Drop most users of the largest groups, which hold half of all rows or more."""
@@ -210,6 +214,22 @@ class UserTable(SlidingCounts):
         self.trails.set_times(rows[rows >= 0], first[rows >= 0], last[rows >= 0])
         return rows
 
+    def _search_groups(self, keys: Keys) -> tuple[Ints, Rows32]:
+        groups = np.arange(int(OTHER) + 1, self.group_index.rows_used, dtype=np.int32)
+        if len(keys) * len(groups) < self.index.rows_used:  # Then asking beats reading every row.
+            found = self.find(np.repeat(keys, len(groups)), np.tile(groups, len(keys)))
+            at = np.flatnonzero(found >= 0)
+            at = at[self.groups[found[at]] == groups[at % len(groups)]]  # A free row has no key.
+            return found[at].astype(np.int64), (at // len(groups)).astype(np.int32)
+        index, rows, whose = KeyIndex(), [], []
+        index.add(keys)
+        for span in self.spans():
+            found = index.find(self.keys(span))
+            theirs = np.flatnonzero((found >= 0) & (self.groups[span] > int(OTHER)))
+            rows.append(span.start + theirs)
+            whose.append(found[theirs])
+        return np.concatenate(rows), np.concatenate(whose)
+
     def _levels(self) -> Ints:
         count = self.group_index.rows_used
         return self._shed_so_far(np.arange(count), count)[0]
@@ -249,6 +269,7 @@ class UserTable(SlidingCounts):
         if self.ring.slots:
             self.presences.append(Presence(self.ring, self.ring.slots, by_number=True))
         self.trails, self._rough = Trails(self.ring, self._with_steps), np.zeros(1, np.float32)
+        self._latest_groups = np.zeros(0, np.int32)
 
     def _make_room(self) -> None:
         super()._make_room()
@@ -289,12 +310,12 @@ class UserTable(SlidingCounts):
 
 @loop
 def _count_above(
-    costs: Scores, groups: Rows32, counts: Scores, cost: float, doubt: float, close: Ints
+    costs: Scores, groups: Rows32, cost: float, doubt: float, close: Ints
 ) -> tuple[int, int]:
     """Count the whole stream's rows that are clearly above, and list the first that are `close`."""
     clearly = near = size = 0
     for row in range(len(costs)):  # It has no branch, so that it vectorises.
-        ours = (groups[row] == 0) & (counts[row] > 0)
+        ours = groups[row] == 0  # A free row is in that group too, but costs nothing.
         clearly += ours & (costs[row] > cost + doubt)
         near += ours & (costs[row] > cost - doubt)
     for row in range(len(costs)):
@@ -302,7 +323,7 @@ def _count_above(
             break
         close[size] = row
         if cost - doubt < costs[row] <= cost + doubt:
-            size += (groups[row] == 0) & (counts[row] > 0)
+            size += groups[row] == 0
     return clearly, size
 
 

@@ -53,7 +53,7 @@ def with_watched(
     keys, rows = keys[rows >= 0], rows[rows >= 0]
     owners, shown_groups = np.arange(len(rows)), np.zeros(len(rows), np.int32)
     if groups.has_any and len(rows):
-        theirs, whose = users.rows_in_groups(keys)
+        theirs, whose = users.rows_in_groups(keys, rows)
         their_groups, last = users.groups[theirs], users.trails.times(theirs, clock)[1]
         by_time = np.lexsort((groups.index.keys[their_groups], last))
         shown_groups[whose[by_time]] = their_groups[by_time]  # so the latest is the one that stays

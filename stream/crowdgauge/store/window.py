@@ -153,6 +153,8 @@ class WindowStore:
             cells = groups[inside] * np.int64(self.ring.panes) + places
             self.groups.add_events(names[inside], groups[inside], places, cells, events.weights)
             self._count(events, groups[inside], panes[inside], places, cells)
+            if self.users and whole:
+                self.users.note_groups(whole[0], groups[inside])
             if self._order:
                 self._order.log(groups, keys, batch.partitions, panes, oldest)
             self._compact()

@@ -1,8 +1,7 @@
 """The JSON API: Reports in the shape that `analyze --json` shares, and the service's health."""
 
 import time
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 import msgspec
 from msgspec import Struct
@@ -12,6 +11,7 @@ from crowdgauge.published import ServiceStatus
 from crowdgauge.report import Incident, Notice, Records, Report, Step
 from crowdgauge.sources.source import Stall
 from crowdgauge.state.saver import Saves
+from crowdgauge.views.incident_list import IncidentList
 
 
 class StreamStatus(Struct, frozen=True):
@@ -41,10 +41,6 @@ class StatusReply(Struct, frozen=True):
     streams: list[StreamStatus]
 
 
-class IncidentsReply(Struct, frozen=True):
-    incidents: list[Incident]
-
-
 class EstimatesReply(Struct, frozen=True):
     """Without the token, each `user` is null and each `users` is empty."""
 
@@ -59,7 +55,7 @@ def render_json(
     encoded = (msgspec.json.encode(r if with_ids else without_ids(r)) for r in reports)
     body: dict[str, object] = {"reports": list(map(msgspec.Raw, encoded))}
     if incidents is not None:
-        body["incidents"] = shown_incidents(incidents, with_ids)
+        body["incidents"] = IncidentList(incidents, with_ids).shown
     return msgspec.json.encode(body)
 
 
@@ -72,30 +68,6 @@ def steps_as_json(steps: Iterable[Step]) -> Iterator[bytes]:
             yield separator + msgspec.json.encode(report)
             separator = b",\n"
     yield b'\n],"incidents":%b}\n' % msgspec.json.encode(step.incidents if step else [])
-
-
-def shown_incidents(incidents: Iterable[Incident], with_ids: bool) -> list[Incident]:
-    """Without ids, users who began together would share an `id`, so the later ones are numbered.
-
-    The numbers depend on the whole list, so choose among the incidents only afterwards.
-    """
-    if with_ids:
-        return list(incidents)
-    shown, seen = [], Counter[str]()
-    for each in map(Incident.without_ids, incidents):
-        seen[each.id] += 1
-        shown.append(each if seen[each.id] == 1 else replace(each, id=f"{each.id}-{seen[each.id]}"))
-    return shown
-
-
-def incident_with(id: str | None, shown: Sequence[Incident]) -> Incident | None:
-    """An incident of users has another id without the token. With the token, either finds it."""
-    if id is None:
-        return None
-    if found := next((each for each in shown if each.id == id), None):
-        return found
-    pairs = zip(shown, shown_incidents(shown, with_ids=False), strict=True)
-    return next((each for each, anonymous in pairs if anonymous.id == id), None)
 
 
 def status_of(now: ServiceStatus) -> StatusReply:

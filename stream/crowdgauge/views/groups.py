@@ -1,7 +1,6 @@
 """/api/v1/groups: a page of a window's groups. Only that page's rows become objects."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
@@ -11,10 +10,11 @@ from msgspec.structs import replace
 
 from crowdgauge.decode.text import Ints, Text
 from crowdgauge.published import Census, PublishedReports
-from crowdgauge.report import Incident, Report
+from crowdgauge.report import Report
 from crowdgauge.store.groups import NO_GROUP, group_key
 from crowdgauge.store.key_index import positions
 from crowdgauge.store.snapshot import GroupSizes, WindowSnapshot, key_array
+from crowdgauge.views.incident_list import IncidentList
 from estimators import Estimate
 
 
@@ -66,18 +66,15 @@ class GroupList:
         return _LISTS[census]
 
     def page(
-        self, incidents: Iterable[Incident], search: str, by_change: bool, page: slice
+        self, incidents: IncidentList, search: str, by_change: bool, page: slice
     ) -> GroupsReply:
         """List those of the groups whose name has the `search` in it, in any case."""
         rows, whole = self._by_change if by_change else self._by_size, self._whole
         if wanted := search.casefold():
             rows = rows[np.array([wanted in name for name in self._folded], np.bool_)[rows]]
-        open_in = defaultdict(list)
-        for each in (e for e in incidents if (e.stream, e.ended) == (whole.stream, None)):
-            open_in[each.group].append(each.id)
         return GroupsReply(
             *(whole.stream, whole.window, whole.start, whole.end, whole.partial, whole.old),
-            *(len(self._sizes), len(rows), page.start, [*self._described(rows[page], open_in)]),
+            *(len(self._sizes), len(rows), page.start, [*self._described(rows[page], incidents)]),
         )
 
     @cached_property
@@ -97,7 +94,7 @@ class GroupList:
                 departure[row] = _departure(int(sizes.users[row]), estimate)
         return self._by_size[np.argsort(-departure[self._by_size], kind="stable")]
 
-    def _described(self, rows: Ints, open_in: Mapping[str | None, list[str]]) -> Iterator[GroupRow]:
+    def _described(self, rows: Ints, incidents: IncidentList) -> Iterator[GroupRow]:
         shown = self._sizes[rows]
         columns = (each.tolist() for each in (shown.group, shown.events, shown.cost, shown.users))
         for name, key, events, cost, users in zip(shown.name.strings(), *columns, strict=True):
@@ -105,8 +102,8 @@ class GroupList:
             weight, change = cost if self._weighted else None, None
             if usual and usual.value:
                 change = users / usual.value - 1
-            share = cost / self._total
-            yield GroupRow(name, events, weight, users, share, usual, change, open_in[name])
+            share, open_ = cost / self._total, incidents.open_in(self._whole.stream, name)
+            yield GroupRow(name, events, weight, users, share, usual, change, open_)
 
 
 _LISTS = WeakKeyDictionary[Census, GroupList]()

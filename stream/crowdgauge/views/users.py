@@ -11,6 +11,7 @@ from crowdgauge.published import ServiceStatus
 from crowdgauge.report import Incident, Report
 from crowdgauge.store.snapshot import WindowSnapshot
 from crowdgauge.tasks.look_up import UserTrace, readings
+from crowdgauge.views.incident_list import IncidentList
 from crowdgauge.views.user_figures import UserInWindow, Verdict, figures_of, ranked
 
 _GRAVEST_FIRST: tuple[Verdict, ...] = "heavy_user", "loop", "user_surge", "cohort"
@@ -42,9 +43,9 @@ def look_up(
     if not (censuses := [each for each in censuses if each.stream in traces]):
         return None
     incidents = [
-        replace(each, users=(traces[each.stream].user,))
-        for each in published.incidents
-        if each.stream in traces and traces[each.stream].user in each.users
+        replace(each, users=(trace.user,))
+        for trace in traces.values()
+        for each in IncidentList.of(published).naming(trace.stream, trace.user)
     ]
     windows = []
     for each in censuses:

@@ -14,8 +14,9 @@ from crowdgauge.quantities import Units
 from crowdgauge.report import Incident, Records, Report
 from crowdgauge.simulation.demo import DemoStatus
 from crowdgauge.simulation.narration import Narration, narrate
-from crowdgauge.views.api import incident_with, shown_incidents, status_of, without_ids
+from crowdgauge.views.api import status_of, without_ids
 from crowdgauge.views.groups import GroupList
+from crowdgauge.views.incident_list import IncidentList
 from crowdgauge.views.page.frame import Page, heading_of, trail_of
 from crowdgauge.views.panels.groups import groups_panel
 from crowdgauge.views.panels.incidents import OF_ONE_USER, OF_THE_AUDIENCE
@@ -69,8 +70,8 @@ class _Request:
         self._now, self._asked, self._with_ids = now, asked, with_ids
         self._status, self._notices = status_of(now), list[Notice]()
         self._astray = list[Notice]()
-        incidents = shown_incidents(now.published.incidents, with_ids)
-        self._incident = incident_with(asked.get("incident"), incidents)
+        incidents = IncidentList.of(now.published, with_ids)
+        self._incident = incidents.with_id(asked.get("incident"))
         stream = self._chosen("stream", list(now.statuses))
         self._source = next(each for each in self._status.streams if each.name == stream)
         self._windows = list(map(str, now.configs[stream].windows))
@@ -81,7 +82,7 @@ class _Request:
         # The demo's events are on a clock of their own.
         simulated = report.end if isinstance(now.statuses[stream], DemoStatus) else None
         self._subject = Subject(
-            self._shown(report), units, incidents, simulated or self._status.time
+            self._shown(report), units, incidents.shown, simulated or self._status.time
         )
 
     def page(self) -> Page:
@@ -216,7 +217,7 @@ class _Request:
         is_grouped = self._now.configs[whole.stream].group_by
         if not census or not is_grouped or not (whole.activity or whole.symbols):
             return None
-        groups, given = GroupList.of(published, census), (published.incidents, search)
+        groups, given = GroupList.of(published, census), (IncidentList.of(published), search)
         by_size, by_change = _ANSWERS.get(
             published,
             ("groups", place, search),

@@ -9,6 +9,7 @@ from crowdgauge.report import Records, Report, Step
 from crowdgauge.store.groups import group_key
 from crowdgauge.store.snapshot import Snapshot, WindowSnapshot
 from crowdgauge.views.groups import GroupList
+from crowdgauge.views.incident_list import IncidentList
 from crowdgauge.views.panels.groups import groups_panel
 from crowdgauge.views.panels.parts import Panel, Subject, View
 from crowdgauge.views.panels.pipeline import input_panel, rejection_notices
@@ -53,7 +54,7 @@ class Finished:
             }
             listed = GroupList(self.window(whole.window), whole, usual)
             by_size, by_change = (
-                listed.page(self.step.incidents, "", c, slice(0, most_groups))
+                listed.page(IncidentList(self.step.incidents), "", c, slice(0, most_groups))
                 for c in (False, True)
             )
             groups = groups_panel(subject, by_size, by_change)
