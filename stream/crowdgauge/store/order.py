@@ -6,6 +6,7 @@ much room as counters would, compaction folds them into counters of its own.
 """
 
 import math
+from collections.abc import Iterable
 from functools import partial
 from itertools import takewhile
 
@@ -28,7 +29,7 @@ from estimators.symbols.histories import PERIOD
 _ENTRY_BYTES = 20
 _FEWEST_FOLDED = 2048  # events of a group: more spread a fold's fixed cost, and lengthen the log
 _SHORTEST_COMPACTED = 2**19  # events in the log
-_MOST_PIECES = 128
+_JOINED_EVERY, _LONG_PIECE = 128, 2**14  # pieces, after which the short ones at the end are joined
 
 
 class _Log(Table, frozen=True):
@@ -85,11 +86,10 @@ class SymbolOrder:
     def log(self, groups: Rows32, keys: Keys, partitions: Rows32, panes: Ints, oldest: int) -> None:
         self._pieces.append(_Log(groups, keys, partitions, (oldest + panes).astype(np.int32)))
         self._logged += len(keys)
-        if len(self._pieces) > _MOST_PIECES:
-            # A piece that is longer than all the later ones stays, so no entry is copied often.
-            lengths = np.array([len(each) for each in self._pieces])
-            first = int(np.argmax(lengths <= self._logged - np.cumsum(lengths)))
-            self._pieces[first:] = [_Log.joined(self._pieces[first:])]
+        if len(self._pieces) % _JOINED_EVERY == 0:
+            short = takewhile(lambda each: len(each) < _LONG_PIECE, reversed(self._pieces))
+            if count := len(list(short)):
+                self._pieces[-count:] = [_Log.joined(self._pieces[-count:])]
 
     def compact(self, oldest: int, room: int, gone: Rows32) -> None:
         """Shorten the log, and forget the groups that are `gone`."""
@@ -100,13 +100,13 @@ class SymbolOrder:
         self._fold((sizes >= _FEWEST_FOLDED) & (sizes * _ENTRY_BYTES >= cost), oldest, room)
         if len(gone):
             self._forget(np.isin(np.arange(len(widths)), gone))
-        self._replace_log(self._without_history(self._whole_log(), oldest))
+        self._drop_history(oldest)
         self._compact_at = max(2 * self._logged, _SHORTEST_COMPACTED)
 
     def shed(self, events: Ints, oldest: int) -> None:
         """Drop expired entries. If they are few, the groups with fewest `events` start afresh."""
         before = self.group_bytes
-        self._replace_log(self._without_history(self._whole_log(), oldest))
+        self._drop_history(oldest)
         if 4 * self.group_bytes < 3 * before:
             return
         nbytes = self._sizes(len(events)) * _ENTRY_BYTES
@@ -155,19 +155,18 @@ class SymbolOrder:
 
     def _fold(self, due: Flags, oldest: int, room: int) -> None:
         """Move these groups' events from the log to their counters, as far as there is room."""
-        # What an earlier fold left seldom has anything due, and is then not copied again.
-        untouched = list(takewhile(lambda each: not _has_any(each.group, due), self._pieces))
-        if len(untouched) == len(self._pieces):
+        having = [i for i, each in enumerate(self._pieces) if _has_any(each.group, due)]
+        if not having:
             return
-        del self._pieces[: len(untouched)]
-        sizes, length = self._sizes(len(due)) * due, sum(map(len, self._pieces))
-        sizes[0] = length - sizes.sum()  # The rest stay in their order, before all of these.
-        ends, log = np.cumsum(sizes), _Log(*(np.empty(length, c.dtype) for c in astuple(_Log())))
-        next_free = ends - sizes
-        while self._pieces:
-            each, into = self._pieces.pop(0), astuple(log)
+        sizes = self._sizes(len(due), pieces=[self._pieces[i] for i in having]) * due
+        sizes[0] = 1  # Entries that are not due all overwrite this one.
+        ends = np.cumsum(sizes)
+        log, next_free = _Log(*(np.zeros(ends[-1], c.dtype) for c in astuple(_Log()))), ends - sizes
+        for i in having:
+            each, into = self._pieces[i], astuple(log)
             _sort_out(each.group, each.key, each.partition, each.pane, due, next_free, *into)
-        panes, left = self._panes(log, oldest), [log[: ends[0]]]
+            self._pieces[i] = each[~due[each.group]]
+        panes, left = self._panes(log, oldest), [_Log()]
         for group in (np.flatnonzero(sizes[1:]) + 1).tolist():
             held = self._counters[group].nbytes if group in self._counters else 0
             span, free = slice(*ends[group - 1 : group + 1]), room - self._counter_bytes + held
@@ -178,20 +177,29 @@ class SymbolOrder:
                 self._counter_bytes += self._counters[group].nbytes - held
             else:
                 left.append(log[span])
-        self._replace_log(*untouched, _Log.joined(left))
+        self._replace_log(*filter(len, self._pieces), _Log.joined(left))
 
-    def _sizes(self, groups: int, since: int | None = None) -> Ints:
+    def _sizes(self, groups: int, since: int | None = None, pieces: Iterable[_Log] = ()) -> Ints:
         """Return each group's entries, or those of them in the window whose oldest pane this is."""
-        sizes = np.zeros(groups, np.int64)
-        for each in self._pieces:
-            inside = slice(None) if since is None else self._panes(each, since) >= 0
-            np.add.at(sizes, each.group[inside], 1)
+        sizes, panes = np.zeros(groups, np.int64), 2**32 if since is None else self._ring.panes
+        for each in pieces or self._pieces:
+            _tally(each.group, each.pane, since or 0, panes, sizes)
         return sizes
 
     def _forget(self, groups: Flags) -> None:
         self._counters = {row: each for row, each in self._counters.items() if not groups[row]}
-        self._replace_log((log := self._whole_log())[~groups[log.group]])
+        for i, each in enumerate(self._pieces):
+            if _has_any(each.group, groups):
+                self._pieces[i] = each[~groups[each.group]]
+        self._replace_log(*self._pieces)
         self._measure_counters()
+
+    def _drop_history(self, oldest: int) -> None:
+        """Only the pieces up to the window's first event are copied."""
+        past = takewhile(lambda each: (self._panes(each, oldest) < 0).all(), self._pieces)
+        count = len(list(past)) + 1
+        early = self._without_history(_Log.joined(self._pieces[:count]), oldest)
+        self._replace_log(early, *self._pieces[count:])
 
     def _without_history(self, log: _Log, oldest: int) -> _Log:
         """Of the events before the window's first, keep only those that can begin a pattern.
@@ -235,6 +243,12 @@ def _has_any(groups: Rows32, wanted: Flags) -> bool:
 
 
 @loop
+def _tally(groups: Rows32, panes: Rows32, oldest: int, span: int, sizes: Ints) -> None:
+    for i in range(len(groups)):
+        sizes[np.uint32(groups[i])] += np.uint32(panes[i] - oldest) < span
+
+
+@loop
 def _sort_out(
     group: Rows32,
     key: Keys,
@@ -247,9 +261,9 @@ def _sort_out(
     partitions: Rows32,
     panes: Rows32,
 ) -> None:
-    """Copy each entry to its group's next free row if the group is `due`, and else to group 0's."""
+    """Copy each entry to its group's next free row if the group is `due`, and else to row 0."""
     for i in range(len(group)):
         label = np.uint32(group[i] * due[np.uint32(group[i])])
         to = np.uint64(next_free[label])
         groups[to], keys[to], partitions[to], panes[to] = group[i], key[i], partition[i], pane[i]
-        next_free[label] += 1
+        next_free[label] += label > 0

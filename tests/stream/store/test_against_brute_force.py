@@ -113,6 +113,7 @@ def test_a_group_s_order_is_the_same_in_the_log_and_in_counters(monkeypatch, len
     """Group x is soon folded into counters. Group y stays in the log, which is compacted."""
     monkeypatch.setattr(order, "_FEWEST_FOLDED", 300)
     monkeypatch.setattr(order, "_SHORTEST_COMPACTED", 50)
+    monkeypatch.setattr(order, "_JOINED_EVERY", 3)
     monkeypatch.setattr(order, "_ENTRY_BYTES", 10**4)
     random = np.random.default_rng(length)
 

@@ -257,6 +257,21 @@ def test_any_user_can_be_looked_up_in_every_group_and_ranked():
     assert [window.users_above(cost) for cost in (0, 5, 10)] == [20_001, 20_000, 0]
 
 
+def test_a_users_groups_are_found_as_they_move_expire_and_are_restored():
+    def groups(window):
+        found = window.look_up(key_array(key_of("u"))).watched
+        return dict(zip(found.group.tolist(), found.count.tolist(), strict=True))
+
+    window, x, y = window_of(), key_of("x"), key_of("y")
+    add(window, [Event(0, "u"), Event(1, "u"), Event(1, "v", group="y")])
+    assert groups(window) == groups(restarted(window)) == {WHOLE: 2, x: 2}
+    add(window, [Event(400, "u", group="y")])
+    assert groups(window) == {WHOLE: 3, x: 2, y: 1}
+    add(window, [Event(2, "u")])  # The last to come is the first to leave.
+    window.advance(800 * SECOND)
+    assert groups(window) == {WHOLE: 1, y: 1}
+
+
 def test_symbols_that_a_snapshot_does_not_name_are_other_in_its_transitions():
     window = window_of(max_symbols=2)
     symbols = [each for i in range(3000) for each in ("a", "b", f"rare{i}")]
