@@ -20,7 +20,7 @@ from crowdgauge.errors import UserError
 from crowdgauge.printable import printable
 from crowdgauge.quantities import Units
 from crowdgauge.report import Step
-from crowdgauge.views.api import render_json, steps_as_json
+from crowdgauge.views.api import steps_as_json
 from crowdgauge.views.wording import rejections
 
 log = logging.getLogger(__name__)
@@ -149,9 +149,7 @@ def _encoded(steps: Iterable[Step], arguments: argparse.Namespace) -> Iterable[b
         from crowdgauge.views.openmetrics import steps_as_openmetrics
 
         return steps_as_openmetrics(steps)
-    if arguments.every:
-        return steps_as_json(steps)
-    return [render_json(step.reports) + b"\n" for step in steps]
+    return steps_as_json(steps, is_replay=bool(arguments.every))
 
 
 def _print_tables(

@@ -48,26 +48,23 @@ class EstimatesReply(Struct, frozen=True):
     incidents: list[Incident]
 
 
-def render_json(
-    reports: Iterable[Report], with_ids: bool = True, incidents: Iterable[Incident] | None = None
-) -> bytes:
+def render_json(reports: Iterable[Report], with_ids: bool, incidents: Iterable[Incident]) -> bytes:
     # One call for each report, since a call holds the GIL and thousands would hold up a scrape.
     encoded = (msgspec.json.encode(r if with_ids else without_ids(r)) for r in reports)
-    body: dict[str, object] = {"reports": list(map(msgspec.Raw, encoded))}
-    if incidents is not None:
-        body["incidents"] = IncidentList(incidents, with_ids).shown
-    return msgspec.json.encode(body)
+    shown = IncidentList(incidents, with_ids).shown
+    return msgspec.json.encode({"reports": list(map(msgspec.Raw, encoded)), "incidents": shown})
 
 
-def steps_as_json(steps: Iterable[Step]) -> Iterator[bytes]:
-    """Yield the same shape in pieces, with a report on each line and the incidents at the end."""
-    separator, step = b"\n", None
+def steps_as_json(steps: Iterable[Step], is_replay: bool = True) -> Iterator[bytes]:
+    """Yield the same shape in pieces. A replay has a report on each line, and then incidents."""
+    separator, step = (line_end := b"\n" * is_replay), None
     yield b'{"reports":['
     for step in steps:
         for report in step.reports:
             yield separator + msgspec.json.encode(report)
-            separator = b",\n"
-    yield b'\n],"incidents":%b}\n' % msgspec.json.encode(step.incidents if step else [])
+            separator = b"," + line_end
+    incidents = b',"incidents":%b' % msgspec.json.encode(step.incidents if step else [])
+    yield b"%b]%b}\n" % (line_end, incidents * is_replay)
 
 
 def status_of(now: ServiceStatus) -> StatusReply:
