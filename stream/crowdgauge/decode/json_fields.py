@@ -1,9 +1,10 @@
 """Finds dotted paths in JSON records without building an object for any of them.
 
 A JSON library makes Python objects for each record and holds the GIL while it does, which
-caps the whole job; docs/performance.md has the comparison. Each record is read on its own, so a
-bad one cannot disturb its neighbours. Its structure must be whole, but a flaw within a value that
-is not wanted, such as a stray quote or the number 000, is passed over.
+caps the whole job: msgspec, the fastest, takes about 200 ns a record before any column is made.
+Each record is read on its own, so a bad one cannot disturb its neighbours. Its structure must be
+whole, but a flaw within a value that is not wanted, such as a stray quote or the number 000, is
+passed over.
 """
 
 from collections.abc import Sequence
