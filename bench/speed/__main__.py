@@ -8,6 +8,7 @@ from bench.speed import kafka_rows
 from bench.speed.api_row import api
 from bench.speed.file_rows import analyze, followed_log, parquet
 from bench.speed.log_rows import goaccess, layouts
+from bench.speed.replay_rows import replay, table
 from bench.speed.serving_rows import memory, scrape, start_and_idle
 from bench.speed.shapes import shapes
 from bench.speed.start_rows import first_start, restart
@@ -18,7 +19,7 @@ def msbe(rounds):
 
 
 ROWS = [analyze, parquet, followed_log, goaccess, layouts, msbe, scrape, memory, start_and_idle]
-ROWS = {row.__name__: row for row in [*ROWS, first_start, shapes]}
+ROWS = {row.__name__: row for row in [*ROWS, replay, table, first_start, shapes]}
 SCALED = {row.__name__: row for row in [api, restart]}
 NAMES = [*kafka_rows.ROWS, *ROWS, *SCALED]
 
