@@ -97,6 +97,13 @@ def by_twelfth(by_column: Floats) -> Floats:
     return by_column @ _TWELFTH_OF
 
 
+def rows_among(ordered: Keys, keys: Keys) -> tuple[Ints, Bools]:
+    """Return a row of some `ordered` keys for each key, and whether that row is its own."""
+    order, rows = np.argsort(keys), np.empty(len(keys), np.int64)
+    rows[order] = np.searchsorted(ordered[:-1], keys[order])  # In order, it misses the cache less.
+    return rows, ordered[rows] == keys
+
+
 class Stretch(NamedTuple):
     """For each row, the columns from `start` up to `stop`, and what they add up to."""
 
@@ -122,8 +129,8 @@ def largest_sum(values: Floats) -> Stretch:
 
 def rolling_peaks(values: Floats, spans: Iterable[int]) -> Floats:
     """Return, for each row and span, the most that so many neighbouring columns add up to."""
-    sums = _running_sums(values)
-    return np.stack([(sums[:, span:] - sums[:, :-span]).max(axis=1) for span in spans], axis=1)
+    sums = np.ascontiguousarray(_running_sums(values).T)  # numpy is slow along short rows
+    return np.stack([(sums[span:] - sums[:-span]).max(axis=0) for span in spans], axis=1)
 
 
 def _running_sums(values: Floats) -> Floats:

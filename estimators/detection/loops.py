@@ -36,21 +36,20 @@ class Cycles(NamedTuple):
     def of(seen: Activity, trail: Trail) -> "Cycles":
         """The `trail` has earlier values of `by_twelfth`, by user and cycle."""
         user, previous, action, counts = seen.steps
-        order = np.argsort(-counts.sum(axis=1), kind="stable")
-        rows, firsts, of_user = np.unique(user[order], return_index=True, return_inverse=True)
+        order = np.argsort(-counts.sum(axis=1) * len(user) + np.arange(len(user)))
+        rows, firsts = _firsts(user[order])
         salt = seen.keys[user] * _PAIRING
-        origins, commonest = np.unique((salt + previous)[order], return_index=True)
-        at = np.searchsorted(origins, salt + action).clip(max=max(len(origins) - 1, 0))
-        following = np.append(np.where(origins[at] == salt + action, order[commonest[at]], -1), -1)
-        steps = np.full((len(rows), LONGEST), -1)
-        steps[:, 0] = step = order[firsts]
+        origins, commonest = _firsts((salt + previous)[order])
+        steps, step = np.full((len(rows), LONGEST), -1), order[firsts]
         closed = np.zeros(len(rows), np.bool_)
         for i in range(LONGEST):
             steps[:, i] = step
             closed |= (step >= 0) & (action[step] == previous[steps[:, 0]])
-            step = np.where(closed, -1, following[step])
-        everything = np.zeros((len(rows), TWELFTHS))
-        np.add.at(everything, of_user, counts[order])
+            at = np.searchsorted(origins, reached := salt[step] + action[step]) % len(origins)
+            goes_on = ~closed & (step >= 0) & (origins[at] == reached)
+            step = np.where(goes_on, order[commonest[at]], -1)
+        by_user = (np.bincount(user, each)[rows] for each in counts.T)
+        everything = np.column_stack(list(by_user)).astype(np.float64)
         within = (counts[steps] * (steps >= 0)[:, :, None]).sum(axis=1)
         by_twelfth = within - STRAY_COST * (everything - within)
         key = (previous[steps] * (action[steps] ^ _PAIRING) * (steps >= 0)).sum(1, np.uint64)
@@ -100,6 +99,13 @@ class Loops:
     def restore(self, state: State) -> None:
         self.cycles.restore(state["cycles"])
         self._rises.restore(state["rises"])
+
+
+def _firsts(values: Ints | Keys) -> tuple[np.ndarray, Ints]:
+    """Return the distinct values in order, and where each first is, without a slow stable sort."""
+    order = np.argsort(values)
+    starts = np.flatnonzero(np.diff(values[order], prepend=~values[order[:1]]))
+    return values[order[starts]], np.minimum.reduceat(order, starts)
 
 
 def _unlike_the_crowd(seen: Activity, cycles: Cycles, suspects: Ints) -> list[int]:

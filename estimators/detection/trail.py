@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from estimators.detection.activity import TWELFTHS, Activity, Keys
+from estimators.detection.activity import TWELFTHS, Activity, Keys, rows_among
 from estimators.history.steps import State
 from estimators.profile import Floats
 
@@ -30,9 +30,9 @@ class Trail:
         for start, known, earlier in (each for each in self._windows if len(each[1])):
             # Rounding up drops a twelfth that the present window has a part of.
             first = before + math.ceil((start - seen.start) / seen.window * TWELFTHS - 1e-6)
-            columns = np.arange(max(first, 0), min(first + TWELFTHS, before))
-            rows = np.searchsorted(known, keys).clip(max=len(known) - 1)
-            values[:, columns] += earlier[rows][:, columns - first] * (known[rows] == keys)[:, None]
+            if (low := max(first, 0)) < (high := min(first + TWELFTHS, before)):
+                rows, found = rows_among(known, keys)
+                values[:, low:high] += earlier[rows, low - first : high - first] * found[:, None]
         return values
 
     def state(self) -> State:

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from estimators.detection.activity import Keys
+from estimators.detection.activity import Keys, rows_among
 from estimators.history.steps import DAY, HOUR, WEEK, Rows, State
 from estimators.profile import Floats, Ints
 
@@ -74,10 +74,10 @@ class OwnPeaks:
         """Return the peaks and the windows of these keys, which are zero for a stranger."""
         if not len(self):
             return np.zeros((len(keys), self._peaks.shape[1])), np.zeros(len(keys), np.int64)
-        rows = np.searchsorted(self._keys, keys).clip(max=len(self) - 1)
-        known = self._keys[rows] == keys
+        rows, known = rows_among(self._keys, keys)
         kept = known * 0.5 ** (np.maximum(now / HOUR - self._hours[rows], 0) * HOUR / HALF_LIFE)
-        return self._peaks[rows] * kept[:, None], known * self._windows[rows].astype(np.int64)
+        windows = np.where(known, self._windows[rows], 0).astype(np.int64)
+        return self._peaks.take(rows, 0) * kept[:, None], windows
 
     def add(self, end: float, keys: Keys, values: Floats) -> None:
         """Note one window's values. Of the rows that share a key, the first counts."""

@@ -16,15 +16,12 @@ def listed_users(window: WindowSnapshot, parts: list[int]) -> TopUsers:
     top, watched, panes, ring = window.top, window.watched, window.user_panes, window.ring
     watched = watched[(positions(watched.pairs, top.pairs) < 0) & (watched.count > 0)]
     watched = watched.of_groups(window.groups.group)
-    rows, by_part = (
-        positions(panes.pairs, watched.pairs),
-        np.zeros((len(watched) + 1, PARTS), np.int64),
-    )
-    np.add.at(by_part, (rows, ring.ranges(PARTS)[panes.pane % ring.panes]), panes.count)
+    rows = positions(panes.pairs, watched.pairs) + 1  # Row 0 is for those who are among the top.
+    cells = rows * PARTS + ring.ranges(PARTS)[panes.pane % ring.panes]
+    by_part = np.bincount(cells, panes.count, (len(watched) + 1) * PARTS).astype(np.int64)
+    by_part = by_part.reshape(-1, PARTS)[1:]
     weights = (top.cost, watched.cost) if window.weighted else (None, None)
-    others = TopUsers(
-        watched.group, watched.key, watched.count, watched.name, by_part[:-1], weights[1]
-    )
+    others = TopUsers(watched.group, watched.key, watched.count, watched.name, by_part, weights[1])
     listed = TopUsers.joined([replace(top, weight=weights[0], weight_by_part=None), others])
     return replace(listed, by_part=listed.by_part.take(parts, 1))
 

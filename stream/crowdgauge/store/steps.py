@@ -107,12 +107,12 @@ class StepTable(SlidingCounts):
         ages = np.roll(self.ring.ranges(PARTS), oldest % self.ring.panes)
         by_age = self.by_part(rows, ages)[0]
         tags = tags_in(self.keys(rows))
-        keys, names = self._symbols(rows, tags[1], np.unique(np.concatenate(tags)), symbols)
+        keys, names = self._symbols(rows, tags[1], distinct(np.concatenate(tags)).keys, symbols)
         known = np.append(keys, OTHER)
         previous, following = (known[positions(each, tags_of(keys))] for each in tags)
         users = self.group_index.keys[self.groups[rows]]
         steps = UserSteps(users, previous, following, by_age).shortened()
-        used = positions(keys, np.union1d(steps.previous, steps.symbol)) >= 0
+        used = positions(keys, distinct(np.append(steps.previous, steps.symbol)).keys) >= 0
         step_names = SymbolNames.joined([SymbolNames(keys, names)[used & (names.lengths > 0)]])
         return replace(window, watched=watched, user_steps=steps, step_names=step_names)
 
