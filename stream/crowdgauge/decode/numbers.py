@@ -7,6 +7,8 @@ from crowdgauge.decode.text import Bytes, Ints, Text, at, is_digit, trim
 from estimators.compiled import loop
 
 _PLUS, _MINUS, _POINT, _ZERO, _EXPONENT = b"+-.0e"
+_COMMA, _SPACE, _APOSTROPHE = b", '"
+_NO_BREAK, _NARROW_NO_BREAK = 0xA0C2, 0xAF80E2  # spaces, as little-endian UTF-8
 _LARGEST_POWER = 400  # past what a float holds
 
 
@@ -14,6 +16,17 @@ def numbers_in(values: Text) -> NDArray[np.float64]:
     """Return each value as a float, or NaN if it is not a number like 500, -0.25 or 1e3."""
     numbers = np.empty(len(values))
     _read_all(values.data, values.starts, values.ends, numbers)
+    return numbers
+
+
+def spreadsheet_numbers_in(values: Text) -> NDArray[np.float64]:
+    """Return each value that is like 0,25 or 1,250.5 or 1 250 as a float, and the rest as NaN.
+
+    1,250 could mean two numbers, so it is NaN. So is 1.250,5, or a column that also has 1.250
+    would be misread without a sign of it.
+    """
+    numbers = np.empty(len(values))
+    _read_all_marked(values.data, values.starts, values.ends, numbers)
     return numbers
 
 
@@ -57,3 +70,30 @@ def _read_all(data: Bytes, starts: Ints, ends: Ints, numbers: NDArray[np.float64
     for row in range(len(starts)):
         start, end = trim(data, starts[row], ends[row])
         numbers[row] = _read(data, start, end)
+
+
+@loop
+def _read_marked(data: Bytes, start: int, end: int) -> float:
+    digits, i = _digits(data, start, end, 0.0)
+    if i == start:
+        return np.nan
+    may_group, thousands = i - start <= 3 and at(data, start) != _ZERO, 0
+    while i < end:
+        mark, first = 0, i
+        while first < min(end, i + 3) and not is_digit(at(data, first)):
+            mark, first = mark | int(np.int64(at(data, first))) << 8 * (first - i), first + 1
+        digits, i = _digits(data, first, end, digits)
+        groups = may_group and i - first == 3 and thousands in (0, mark)
+        if mark in (_COMMA, _POINT) and mark != thousands and first < i == end:
+            return np.nan if groups else digits / 10.0 ** (i - first)
+        if not (groups and mark in (_COMMA, _SPACE, _APOSTROPHE, _NO_BREAK, _NARROW_NO_BREAK)):
+            return np.nan
+        thousands = mark
+    return digits
+
+
+@loop
+def _read_all_marked(data: Bytes, starts: Ints, ends: Ints, numbers: NDArray[np.float64]) -> None:
+    for row in range(len(starts)):
+        start, end = trim(data, starts[row], ends[row])
+        numbers[row] = _read_marked(data, start, end)

@@ -60,7 +60,7 @@ REASONS = {
     "unknown_schema": "written with a schema that the registry lacks; check --schema-registry",
     "unusable_schema": "its schema is for another --format, or invalid; the log says which",
     "no_weight": "the weight field is missing, empty or null",
-    "bad_weight": "the weight field is not a number",
+    "bad_weight": "the weight field is not a number, or has an unclear thousands mark, as in 1,500",
     "negative_weight": "the weight is below zero",
     "huge_weight": f"the weight is over {MAX_WEIGHT:.0e}",
 }

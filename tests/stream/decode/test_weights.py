@@ -18,7 +18,7 @@ LINE = '10.0.0.1 - - [10/Oct/2023:13:55:36 +0000] "GET /{} HTTP/1.1" 200 {} "-" 
     ("value", "reason"),
     [
         *((each, "no_weight") for each in ("null", '""', "{}")),
-        *((each, "bad_weight") for each in ('"many"', "true", '"NaN"', '"-"', '"1,5"', '"5ms"')),
+        *((each, "bad_weight") for each in ('"many"', "true", '"NaN"', '"-"', '"1,500"', '"5ms"')),
         *((each, "negative_weight") for each in ("-1", '"-0.001"', "-1e999")),
         *((each, "huge_weight") for each in ("18446744073709551615", "1000000000000001", "1e999")),
     ],
@@ -27,6 +27,16 @@ def test_a_weight_that_cannot_be_used_is_rejected_with_its_reason(value, reason)
     lines = ['{"u": "a", "w": 2}', f'{{"u": "b", "w": {value}}}', '{"u": "c", "w": 3}', '{"w": -1}']
     batch, others = decode(lines, user="u", weight="w")
     assert (batch.weights.tolist(), others) == ([2, 3], {reason: 1, "no_user": 1})
+
+
+def test_a_spreadsheets_marks_are_read_unless_they_are_unclear():
+    clear = {"1,5": 1.5, "0,125": 0.125, "1250,125": 1250.125, "1,250.125": 1250.125}
+    clear |= {"1,250,000": 1_250_000, "1 250": 1250, "1'250.5": 1250.5}
+    clear |= {"1\N{NO-BREAK SPACE}250,5": 1250.5, "1\N{NARROW NO-BREAK SPACE}250": 1250}
+    unclear = ["1,250", "1.250,5", "1,250,5", "12, 250", "1 25", "1,", ",5", "1,250 000", "1.2.3"]
+    lines = [json.dumps({"u": 1, "w": each}) for each in [*unclear, *clear]]
+    batch, others = decode(lines, user="u", weight="w")
+    assert (batch.weights.tolist(), others) == ([*clear.values()], {"bad_weight": len(unclear)})
 
 
 def test_numbers_and_their_text_are_read_alike():
