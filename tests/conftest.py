@@ -16,6 +16,14 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Keeps bytes out of a test's name, since every worker must collect the same names.
+
+    An archive holds the time at which it was made, so its bytes differ between the workers.
+    """
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.fixture(scope="session")
 def real_logs():
     folder = Path(__file__).parents[2] / "shared" / "data"

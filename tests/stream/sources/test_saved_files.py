@@ -155,7 +155,6 @@ def test_an_overlong_line_is_one_rejection(analyze):
         ("a.tar.gz", gzip.compress(tarfile.TarInfo("a").tobuf() + LINES.encode()), "tar archive"),
         ("a.jsonl", b"\n", "has no records"),
     ],
-    ids=lambda value: str(value)[:20],
 )
 def test_or_the_cause(crowdgauge, tmp_path, name, content, cause):
     (tmp_path / name).write_bytes(content)
