@@ -105,6 +105,14 @@ class Refitter:
             return replace(report, activity=replace(report.activity, usual_users=users))
         return report
 
+    def lend_start(self, window: str, lender: str, group: str) -> None:
+        """Let a group that has no fit start from another's, which halves the time if they match.
+
+        A search is reused only for a profile that could be another window of the same crowd.
+        """
+        if (window, group) not in self._fits and (fits := self._fits.get((window, lender))):
+            self._fits[window, group] = Fits(fits.rates, fits.forecast, true_rates=fits.true_rates)
+
     def keep_only(self, places: Collection[tuple[str, str | None]]) -> None:
         """Forget the fits of all other windows and groups."""
         self._fits = {place: fits for place, fits in self._fits.items() if place in places}

@@ -60,6 +60,7 @@ class Reporter:
         self._freshness = Freshness(runner.config, runner.now())
         self._served: dict[str, dict[str | None, Served]] = {}  # by window and group
         self._due: list[tuple[str, str]] = []  # windows and groups, with the next one last
+        self._last_fitted: dict[str, str] = {}  # a group, by window
         self._summaries: dict[str, Summaries] = {}
         self._usual: dict[str, dict[int, Estimate]] = {}  # users, by window and group
         self._whole: dict[str, Summary] = {}  # by window
@@ -132,6 +133,9 @@ class Reporter:
 
     def refit_next_group(self) -> None:
         window, group = self._due.pop()
+        # New groups come in order of size, so the last one is the most like this.
+        self.runner.refitter.lend_start(window, self._last_fitted.get(window, group), group)
+        self._last_fitted[window] = group
         summary = self._summaries[window][group]
         self._serve(self.runner.refitter.group_report(self.records, summary, self._usual[window]))
         if not self._due:

@@ -10,6 +10,7 @@ from estimators.compiled import loop
 
 _CACHED = 2**15  # slots, up to which a table stays in the cache
 MOST_LOAD = 0.7  # of a hash table: probes grow long above it, memory is wasted below
+_SMALL, _SMALL_LOAD = 2**13, 0.15  # up to so many slots cost little, so a probe seldom needs two
 
 
 def positions(keys: Keys, among: Keys) -> Rows32:
@@ -46,9 +47,11 @@ class KeyIndex:
     def reserve(self, more: int) -> None:
         """Make room for so many more keys."""
         most = self.size + more
-        if most >= len(self._slots) * MOST_LOAD:
-            old, self._slots = self._slots, np.zeros(int(1.4 * most / MOST_LOAD), np.int32)
-            _refill(old, self._slots, self.keys, SPREAD)
+        needed = max(most / MOST_LOAD, min(most / _SMALL_LOAD, _SMALL))
+        if needed >= len(self._slots):
+            held = np.compress(self._slots > 0, self._slots)
+            self._slots = np.zeros(int(1.4 * needed), np.int32)
+            _refill(held, self._slots, self.keys, SPREAD)
         self.keys = grown(self.keys, most)
 
     def add(self, keys: Keys) -> Rows32:
@@ -110,10 +113,14 @@ def _add(
 
 
 @loop
-def _refill(old: Rows32, slots: Rows32, by_row: Keys, spread: np.uint64) -> None:
-    for held in old:
-        if held:
-            slots[_slot_of(slots, by_row, spread, by_row[held - 1])] = held
+def _refill(held: Rows32, slots: Rows32, by_row: Keys, spread: np.uint64) -> None:
+    """The keys are distinct, so each takes the first empty slot without being compared."""
+    for i in range(len(held)):
+        prefetch(by_row, held[min(i + 2 * AHEAD, len(held) - 1)] - 1)
+        slot = home_slot(by_row[held[i] - 1], spread, len(slots))
+        while slots[slot]:
+            slot = next_slot(slot, len(slots))
+        slots[slot] = held[i]
 
 
 @loop

@@ -225,13 +225,14 @@ def _move(
             word = old[np.uint64(i)]
             if change > 0 and word:
                 slot = _slot_of(new, to, slots[place], spread, word >> _COUNT_BITS)
-            elif change == 0 or word:
-                slot, to = to, to + 1
+            elif change <= 0 and to < starts[place] + slots[place]:
+                # An empty slot is copied too and then overwritten, which spares a branch.
+                slot, to = to, to + ((word != 0) | (change == 0))
             else:
                 continue
-            new[slot] = word
+            new[np.uint64(slot)] = word
             if len(weights):
-                weights[slot] = old_weights[i]
+                weights[np.uint64(slot)] = old_weights[np.uint64(i)]
 
 
 @loop
