@@ -119,7 +119,8 @@ def largest_sum(values: Floats) -> Stretch:
     >>> start.item(), stop.item(), total.item()
     (2, 5, 4.0)
     """
-    sums, rows = _running_sums(values), np.arange(len(values))
+    sums, rows = np.zeros((len(values), values.shape[1] + 1)), np.arange(len(values))
+    np.cumsum(values, axis=1, out=sums[:, 1:])
     lowest = np.minimum.accumulate(sums, axis=1)
     stop = (sums - lowest).argmax(axis=1)
     columns = np.arange(sums.shape[1])
@@ -129,11 +130,5 @@ def largest_sum(values: Floats) -> Stretch:
 
 def rolling_peaks(values: Floats, spans: Iterable[int]) -> Floats:
     """Return, for each row and span, the most that so many neighbouring columns add up to."""
-    sums = np.ascontiguousarray(_running_sums(values).T)  # numpy is slow along short rows
+    sums = np.tri(values.shape[1] + 1, values.shape[1], -1) @ values.T  # faster than a cumsum
     return np.stack([(sums[span:] - sums[:-span]).max(axis=0) for span in spans], axis=1)
-
-
-def _running_sums(values: Floats) -> Floats:
-    sums = np.zeros((len(values), values.shape[1] + 1))
-    np.cumsum(values, axis=1, out=sums[:, 1:])
-    return sums

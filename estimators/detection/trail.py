@@ -32,7 +32,9 @@ class Trail:
             first = before + math.ceil((start - seen.start) / seen.window * TWELFTHS - 1e-6)
             if (low := max(first, 0)) < (high := min(first + TWELFTHS, before)):
                 rows, found = rows_among(known, keys)
-                values[:, low:high] += earlier[rows, low - first : high - first] * found[:, None]
+                theirs = earlier.take(rows, 0)
+                theirs[~found] = 0
+                values[:, low:high] += theirs[:, low - first : high - first]
         return values
 
     def state(self) -> State:

@@ -10,6 +10,7 @@ from crowdgauge.config.model import Counting
 from crowdgauge.config.units import SECOND
 from crowdgauge.refit.stream_history import StreamHistory
 from crowdgauge.store.budget import MemoryBudget
+from crowdgauge.store.detail import Detail
 from crowdgauge.store.ring import PARTS, Ring
 from crowdgauge.store.snapshot import WindowSnapshot
 from crowdgauge.tasks.task import NO_RECORDS, Task
@@ -30,8 +31,6 @@ def backtest_ring(ring: Ring, config: Counting, first: int, end: int) -> Ring:
 
 class Backtest:
     """It listens to its own task, whose window closes for the last time where the input ends."""
-
-    detail = StreamHistory.detail
 
     def __init__(self, history: StreamHistory, name: str, ring: Ring, first: int) -> None:
         self._history, self._name, self._ring, self._first = history, name, ring, first
@@ -65,6 +64,9 @@ class Backtest:
     def stops(self, window: str, after: int, until: int) -> range:
         length = self._ring.length
         return range(after + length - (after - self._start) % length, until + 1, length)
+
+    def detail_at(self, window: str, stop: int) -> Detail:
+        return StreamHistory.detail
 
     def on_close(self, window: WindowSnapshot) -> None:
         """Every window is whole. Those whose forecasts will be scored are fitted."""

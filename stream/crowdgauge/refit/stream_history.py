@@ -107,6 +107,11 @@ class StreamHistory:
         first, last = (after - origin) // length + 1, (until - origin) // length
         return [origin + n * length for n in range(max(first, last - REMEMBERED), last + 1)]
 
+    def detail_at(self, window: str, stop: int) -> Detail:
+        """Leave out the watched users, who are slow to describe, unless they will be judged."""
+        judged = _turns(self._rings[window], stop) or self._of_users.is_overdue(window, stop - 1)
+        return self.detail if judged else replace(self.detail, watched=0)
+
     def on_close(self, window: WindowSnapshot) -> None:
         with self.lock:
             self._postponed[window.window].append(window)
@@ -126,7 +131,7 @@ class StreamHistory:
         name, ring, whole = window.window, window.ring, Summaries(window, self._config)[None]
         history, users = self._histories[name], whole.activity
         seen = observation_of(window, self._config, history.last_end, whole)
-        turned = ((window.end or 0) + 1 - ring.origin) % ring.length == 0
+        turned = _turns(ring, (window.end or 0) + 1)
         limit, fits = self._of_users.limit(window), None
         # Until history has a limit, only a fit can tell whom it must not learn from.
         with_fit |= limit is None and None not in self._config.limits
@@ -136,7 +141,7 @@ class StreamHistory:
             new_users, audience = forecasts_of(users, fits)
             seen = replace(seen, new_users=new_users, audience=audience)
         self._judge(window, seen)
-        if turned or self._of_users.is_overdue(window):
+        if turned or self._of_users.is_overdue(name, window.end or 0):
             self.judge_users(window, whole, fits, turned and seen.whole)
         history.observe(seen)
         if self.expects_copy:
@@ -327,6 +332,11 @@ class StreamHistory:
                 *(key for key, each in zip(self._names, usual, strict=True) if each),
             }
             self._names = {key: name for key, name in self._names.items() if key in kept}
+
+
+def _turns(ring: Ring, stop: int) -> bool:
+    """Tell whether the window that closes at this time lies end to end with the last that did."""
+    return (stop - ring.origin) % ring.length == 0
 
 
 def _record(score: Score, widening: float) -> ForecastRecord:

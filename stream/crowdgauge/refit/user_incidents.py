@@ -66,10 +66,10 @@ class UserIncidents:
                     users.setdefault((each.window, group), set()).add(key)
         return users
 
-    def is_overdue(self, window: WindowSnapshot) -> bool:
+    def is_overdue(self, window: str, end: int) -> bool:
         """Tell whether no refit has looked at the stream lately, as in a backlog."""
-        unjudged = (window.end or 0) - self._judged_at[window.window] * SECOND
-        return window.window == self._judged and unjudged > window.ring.length / 6
+        unjudged = end - self._judged_at[window] * SECOND
+        return window == self._judged and unjudged > self._detectors[window].window * SECOND / 6
 
     def judge(
         self, window: WindowSnapshot, flagged: Keys, crowd_limit: float | None, turned: bool = False

@@ -38,6 +38,10 @@ class ClosedWindows:
         """Return only the latest, since older ones would be dropped before they were posted."""
         return self._history.instants(window, after, until)[-4:]
 
+    def detail_at(self, window: str, stop: int) -> Detail:
+        """It is always the same, since another replica may have to judge this window."""
+        return self.detail
+
     def on_close(self, window: WindowSnapshot) -> None:
         largest = window.sizes[np.argsort(-window.sizes.events, kind="stable")[:_MOST_GROUPS]]
         self._new.append(structs.replace(window, sizes=GroupSizes.joined([largest])))

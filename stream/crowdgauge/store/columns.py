@@ -28,7 +28,7 @@ class Table(Struct, frozen=True):
     def __getitem__(self, rows: Rows) -> Self:
         if isinstance(rows, np.ndarray) and rows.dtype == np.bool_:
             rows = np.flatnonzero(rows)  # A mask would be searched again for each column.
-        return type(self)(*[None if each is None else each[rows] for each in astuple(self)])
+        return type(self)(*[_rows_of(each, rows) for each in astuple(self)])
 
     @classmethod
     def joined(cls, tables: Sequence[Self]) -> Self:
@@ -76,6 +76,12 @@ def sorted_by(labels: Rows32, count: int) -> tuple[Ints, list[int]]:
     order = np.empty(len(labels), np.int64)
     _place(labels, starts.copy(), order)
     return order, starts.tolist()
+
+
+def _rows_of(column: Any, rows: Rows) -> Any:
+    if isinstance(column, np.ndarray) and isinstance(rows, np.ndarray):
+        return column.take(rows, 0)  # Indexing is several times slower with 32 bits or two axes.
+    return None if column is None else column[rows]
 
 
 def _joined(columns: Sequence[Any], tables: Sequence[Table]) -> Any:

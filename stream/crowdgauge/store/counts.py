@@ -253,7 +253,7 @@ class SlidingCounts:
         dropped[best] = False
         self.names.numbers[rivals[dropped]] = 0
         self._floors[:] = 0
-        self._floors[crowded] = scores[best[(np.cumsum(limits) - limits)[crowded]]]  # a heap's top
+        self._floors[crowded] = scores[best[(np.cumsum(limits) - limits)[crowded]]]
         self.names.compact(named := named[self.names.numbers[named] > 0])
         self._prune_at = self.names.stored + max(len(named), self._kept)
 

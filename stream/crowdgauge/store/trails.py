@@ -82,7 +82,7 @@ class Trails:
 
     def times(self, rows: Rows32 | Ints, clock: int) -> tuple[Ints, Ints]:
         """Return the first and the last time of each row, in a window that ends at `clock`."""
-        last, stay = self.rows[rows, :_TAG].astype(np.int64).T
+        last, stay = self.rows.take(rows, 0)[:, :_TAG].astype(np.int64).T
         now = clock // self._tick
         last = now - (now - last & _FULL)
         return (last - stay + 1) * self._tick, last * self._tick

@@ -30,9 +30,8 @@ _SILENT_STOPS = 300  # in a row at most, when time leaps; with 1h windows that i
 class WindowListener(Protocol):
     """It has a task close its windows at chosen times. It is called under the task's lock."""
 
-    @property
-    def detail(self) -> Detail:
-        """What each closed window must tell."""
+    def detail_at(self, window: str, stop: int) -> Detail:
+        """Return what the window must tell when it closes at this time."""
 
     def stops(self, window: str, after: int, until: int) -> Sequence[int]:
         """Return the times at which the window is to close, with `after < time <= until`."""
@@ -145,9 +144,8 @@ class Task:
                         store.add(events[starts[i] : starts[i + 1]])
                         store.advance(stop - 1)
                         if is_whole_at(stop - 1):
-                            self.listener.on_close(
-                                store.snapshot(self.listener.detail, self.complete_from)
-                            )
+                            detail = self.listener.detail_at(store.name, stop)
+                            self.listener.on_close(store.snapshot(detail, self.complete_from))
                 events = events[starts[-2] :]
         store.add(events)
         store.advance(until)
