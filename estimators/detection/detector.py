@@ -40,7 +40,7 @@ class Detector:
         self.cases = Cases(window)
         self._limit, self._surges = limits.AutomaticLimit(window), surges.Surges(window)
         self._cohorts, self._loops = Cohorts(window), Loops(window)
-        self._costs, self._repeats = trail.Trail(), trail.Trail()
+        self._costs, self._repeats, self._buckets = trail.Trail(), trail.Trail(), trail.Trail()
         self._waiting: list[State] = []  # the windows that have yet to be learned from
         self._observed_at = -math.inf
 
@@ -119,6 +119,7 @@ class Detector:
         self._waiting = [*self._waiting, newest]
         self._costs.add(seen, seen.keys, seen.costs_by_twelfth)
         self._repeats.add(seen, seen.keys[cycles.user] ^ cycles.key, cycles.by_twelfth)
+        limits.note_buckets(seen, self._buckets)
 
     def state(self) -> State:
         """Return all that is known, as plain values and arrays that later calls do not change."""
@@ -144,12 +145,14 @@ class Detector:
             "loops": self._loops,
             "costs": self._costs,
             "repeats": self._repeats,
+            "buckets": self._buckets,
         }
 
     def _over_limits(
         self, seen: Activity, flagged: Keys, crowd_limit: float | None, held: Keys
     ) -> list[Finding]:
-        found, thresholds = limits.over_set_limits(seen, flagged, held), self._limit.thresholds
+        found = limits.over_set_limits(seen, self._buckets, flagged, held)
+        thresholds = self._limit.thresholds
         if thresholds is None and crowd_limit is not None:
             thresholds = np.full(len(limits.SPANS), crowd_limit * seen.window)
         if thresholds is None or self._is_limit_set:

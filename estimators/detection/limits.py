@@ -6,6 +6,7 @@ import numpy as np
 
 from estimators.detection.activity import COLUMNS, Activity, Keys, largest_sum, rolling_peaks
 from estimators.detection.cases import HOLDS_AT, Finding, findings, is_reported
+from estimators.detection.trail import Trail
 from estimators.detection.usual import DailyPeaks
 from estimators.history.steps import State
 from estimators.profile import Floats
@@ -59,11 +60,20 @@ class AutomaticLimit:
         self._examples = state["examples"]
 
 
-def over_set_limits(seen: Activity, flagged: Keys, held: Keys) -> list[Finding]:
+def note_buckets(seen: Activity, trail: Trail) -> None:
+    """Add to the trail the costs of those who put more in a bucket than leaks in a column."""
+    user, group, costs, rate, _ = seen.limited
+    rows = np.flatnonzero(costs.sum(axis=1) > rate * seen.column_seconds)
+    trail.add(seen, (seen.keys[user] ^ group)[rows], costs[rows])
+
+
+def over_set_limits(seen: Activity, trail: Trail, flagged: Keys, held: Keys) -> list[Finding]:
     """Find those who overflow a leaky bucket, and those whom a model has `flagged` as over.
 
     The bucket holds what the limit allows in its period. When events came within a column is not
-    known, so nothing leaks in the first column of a burst.
+    known, so nothing leaks in the first column of a burst. What the `trail` put in it counts only
+    for those who are over the limit still, so it keeps no case open. For them, nothing leaks in the
+    last column either.
     """
     user, group, costs, rate, period = seen.limited
     shortest = max(SHORTEST_PERIOD, 2 * seen.column_seconds)
@@ -72,6 +82,10 @@ def over_set_limits(seen: Activity, flagged: Keys, held: Keys) -> list[Finding]:
     used, near = totals / (rate * seen.window), np.flatnonzero(totals >= HOLDS_AT * capacity)
     levels = np.zeros(len(user))
     levels[near] = (largest_sum(costs[near] - leak[near, None]).total + leak[near]) / capacity[near]
+    over = np.flatnonzero(used > 1)
+    longer = trail.leading_to(seen, (seen.keys[user] ^ group)[over], costs[over])
+    latest = (longer - leak[over, None])[:, ::-1].cumsum(axis=1).max(axis=1) + 2 * leak[over]
+    levels[over] = np.maximum(levels[over], (latest / capacity[over]).clip(max=1))
     is_flagged = np.isin(seen.keys[user], flagged) & (used >= HOLDS_AT)
     # Merely using up the window's allowance holds a case, and leaves opening it to the model.
     strengths = np.maximum(levels, np.where(is_flagged, used.clip(1), used.clip(max=0.99)))

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from estimators.detection.activity import TWELFTHS, Activity, Keys, rows_among
+from estimators.detection.activity import Activity, Keys, rows_among
 from estimators.history.steps import State
 from estimators.profile import Floats
 
@@ -12,25 +12,26 @@ WINDOWS = 3  # with the present one
 
 
 class Trail:
-    """A value for each key in each twelfth of the last few windows, which do not overlap."""
+    """A value for each key in each equal part of the last few windows, which do not overlap."""
 
     def __init__(self) -> None:
         self._windows: list[tuple[float, Keys, np.ndarray]] = []  # with their starts, keys in order
 
-    def add(self, seen: Activity, keys: Keys, by_twelfth: Floats) -> None:
+    def add(self, seen: Activity, keys: Keys, by_part: Floats) -> None:
         order = np.argsort(keys)
-        latest = seen.start, keys[order], by_twelfth[order].astype(np.float32)
+        latest = seen.start, keys[order], by_part[order].astype(np.float32)
         self._windows = [*self._windows, latest][-WINDOWS:]
 
-    def leading_to(self, seen: Activity, keys: Keys, by_twelfth: Floats) -> Floats:
+    def leading_to(self, seen: Activity, keys: Keys, by_part: Floats) -> Floats:
         """Return these keys' values in the present window, after those that came before it."""
-        before = (WINDOWS - 1) * TWELFTHS
-        values = np.zeros((len(keys), before + TWELFTHS))
-        values[:, before:] = by_twelfth
+        parts = by_part.shape[1]
+        before = (WINDOWS - 1) * parts
+        values = np.zeros((len(keys), before + parts))
+        values[:, before:] = by_part
         for start, known, earlier in (each for each in self._windows if len(each[1])):
-            # Rounding up drops a twelfth that the present window has a part of.
-            first = before + math.ceil((start - seen.start) / seen.window * TWELFTHS - 1e-6)
-            if (low := max(first, 0)) < (high := min(first + TWELFTHS, before)):
+            # Rounding up drops a part that the present window has some of.
+            first = before + math.ceil((start - seen.start) / seen.window * parts - 1e-6)
+            if (low := max(first, 0)) < (high := min(first + parts, before)):
                 rows, found = rows_among(known, keys)
                 theirs = earlier.take(rows, 0)
                 theirs[~found] = 0

@@ -51,7 +51,7 @@ def of_users(incident: Incident, symbol_share: float, units: Units) -> Incident:
     """Say who, how much, doing what and since when. `symbol_share` is that of its main symbol."""
     rate, count = incident.rate or 0, incident.user_count
     pace = f"{'spends' if units.weight else 'sends'} {units.rate(rate)}"
-    doing = f", mostly {incident.symbol}" if incident.symbol and symbol_share >= 0.5 else ""
+    doing = f", mostly {incident.symbol}" if incident.symbol and symbol_share > 0.5 else ""
     if incident.kind == "cohort":
         each = f"about {units.rate(rate / max(count, 1))} each"
         what = (

@@ -83,7 +83,7 @@ class Watched:
             events[symbol] += sum(by_age[first:])
         if not events.total():
             return None, 0.0
-        ((symbol, count),) = events.most_common(1)
+        count, symbol = max(zip(events.values(), events, strict=True))  # Keys settle a tie.
         return self.symbol_names.get(symbol), count / events.total()
 
     @cached_property

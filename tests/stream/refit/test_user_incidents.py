@@ -69,6 +69,20 @@ def test_a_burst_is_judged_by_the_limits_own_period_in_a_longer_window():
     assert found(reports) == [("heavy_user", "burst")]
 
 
+@pytest.mark.parametrize("since", [1, 1.4])
+def test_a_slow_scraper_is_caught_when_a_bucket_overflows_though_that_outlasts_the_window(since):
+    """In a crowd with long visits, no single window shows that so few events are not luck."""
+    scraper = acting("slow", 34, since, 5)
+    reports = replay(crowd(5, 30, visit=12), scraper, every="1m", heavy="20/h")
+    level, overflowed = 0, None
+    for time, pause in zip(scraper.time, scraper.time.diff().fillna(0), strict=True):
+        level = max(level - pause * 20 / HOUR, 0) + 1
+        overflowed = overflowed or (level > 20 and time)
+    (incident,) = (each for each in reports.incidents if each.users == ("slow",))
+    assert hours_in(overflowed) > since + 1
+    assert overflowed - 600 < incident.detected <= overflowed + 60
+
+
 def test_any_number_are_caught_whatever_top_is():
     scrapers = acting(SWARM, 3000, 0.5, 1)
     reports = replay(crowd(1, 300), scrapers, heavy="500/h", top=3)
