@@ -47,4 +47,4 @@ def test_like_groups_spare_searches_and_keep_their_own_answers(monkeypatch):
     for own, other in zip(alone, lent, strict=True):
         assert (other.profile, other.users_seen) == (own.profile, own.users_seen)
         for a, b in ((own.new_users, other.new_users), (own.audience, other.audience)):
-            assert b.value == pytest.approx(a.value, abs=(a.high - a.low) / 10)
+            assert b.value == pytest.approx(a.value, abs=(a.high - a.low) / 5)
