@@ -7,6 +7,7 @@ the minor version that tests/test_compiled.py has passed on. Those parts are:
   tenth of the time to compile;
 - a dispatcher's `_cache`, and `FunctionCache`. With the public `cache=True`, a full disk raises,
   and a kernel outlives an upgrade of the kernels that it calls;
+- that cache's `_load_overload`, and `rtsys`, which is all that a cached kernel needs of numba;
 - the classes of its dispatcher, compiler and code. numba gives each kernel an entry from Python,
   machine code and a file, even if only other kernels call it. That is a fifth of a first start;
 - `make_array`, by which an intrinsic reaches an array's memory;
@@ -30,6 +31,7 @@ from numba.core.caching import FunctionCache, NullCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic, is_jitted
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -179,8 +181,13 @@ class _Cache(NullCache):  # type: ignore[misc]
         _source_digest(function)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        """numba would first import all that it needs to compile, which is a quarter of a start.
+
+        Of that, compiled code needs only the allocator, as long as no kernel hashes a string.
+        """
+        rtsys.initialize(context)
         try:
-            return self._files.load_overload((signature, _digest(self._function)), context)
+            return self._files._load_overload((signature, _digest(self._function)), context)
         except Exception:
             with suppress(Exception):
                 self._files.flush()  # A damaged index would also stop the next save.

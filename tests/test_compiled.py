@@ -94,6 +94,22 @@ def test_a_kernel_is_kept_until_what_it_uses_changes_or_its_file_is_damaged(tmp_
     assert [run(tmp_path), run(tmp_path)] == [([5, 6, 5, 6], 0), ([5, 6, 5, 6], 4)]
 
 
+def test_a_kept_kernel_allocates_and_raises_without_the_compiler_being_loaded(tmp_path):
+    (tmp_path / "kernels.py").write_text(f"{HEAD}from estimators.compiled import kernel{HELPERS}")
+    script = """
+import sys, pytest
+from kernels import ones
+pytest.raises(ValueError, ones, 101)
+print(ones(3).sum(), "numba.np.arraymath" in sys.modules)
+"""
+    command, environment = (
+        [sys.executable, "-B", "-c", script],
+        os.environ | {"NUMBA_CACHE_DIR": ""},
+    )
+    runs = [subprocess.check_output(command, cwd=tmp_path, env=environment) for _ in range(2)]
+    assert runs == [b"3.0 True\n", b"3.0 False\n"]
+
+
 def test_kernels_run_on_a_full_disk(tmp_path):
     install(tmp_path, 2)
     assert run(tmp_path, lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0)))[0] == [
