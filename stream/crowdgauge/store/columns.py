@@ -1,6 +1,6 @@
 """Tables whose columns are arrays, and the operations that all of them need."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
@@ -17,6 +17,7 @@ Flags: TypeAlias = NDArray[np.bool_]
 A = TypeVar("A", bound=NDArray[Any])
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
+_AT_ONCE = 2**17  # rows
 
 
 class Table(Struct, frozen=True):
@@ -68,6 +69,11 @@ def grown(array: A, size: int) -> A:
     longer = np.zeros((max(size, len(array) * 5 // 4), *array.shape[1:]), array.dtype)
     longer[: len(array)] = array
     return longer  # type: ignore[return-value]
+
+
+def spans(size: int) -> Iterator[slice]:
+    """Yield so many rows a few at a time, which keeps the temporary arrays small."""
+    return (slice(i, min(i + _AT_ONCE, size)) for i in range(0, size, _AT_ONCE))
 
 
 def sorted_by(labels: Rows32, count: int) -> tuple[Ints, list[int]]:

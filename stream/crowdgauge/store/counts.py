@@ -1,6 +1,5 @@
 """The table that a window keeps of users, of symbols and of groups: exact counts that slide."""
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ from numpy.typing import NDArray
 from crowdgauge.decode.distinct import Distinct, distinct
 from crowdgauge.decode.text import Ints, Keys, Rows, Text
 from crowdgauge.state.format import State
-from crowdgauge.store.columns import Flags, Rows32, grown, paired
+from crowdgauge.store.columns import Flags, Rows32, grown, paired, spans
 from crowdgauge.store.key_index import KeyIndex
 from crowdgauge.store.names import Names
 from crowdgauge.store.panes import Panes, entries
@@ -20,7 +19,6 @@ from estimators.profile import Floats
 
 # In each group. It is far more than are shown, so that those who rise as others expire have one.
 NAMES_KEPT = 1000
-_RESTORED_AT_ONCE = 2**18  # bounds the temporary arrays
 _FEW_ROWS = 4096  # so many may stay free, so that a small table is not rebuilt again and again
 
 
@@ -126,7 +124,7 @@ class SlidingCounts:
         """
         rows = self._admit_saved(state, groups, keep)
         places, ends = state["panes"] % self.ring.panes, np.cumsum(state["pane_sizes"])
-        for span in _spans(len(state["entries"])):
+        for span in spans(len(state["entries"])):
             saved, counts = entries(state["entries"][span])
             at = np.repeat(places, np.diff(ends.clip(span.start, span.stop), prepend=span.start))
             kept = slice(None) if keep is None else np.flatnonzero(keep[saved])
@@ -149,16 +147,17 @@ class SlidingCounts:
     def _admit_saved(self, state: State, groups: Rows32, keep: Flags | None) -> Rows32:
         """Give a row to each saved one that has events and is kept. Room is made only once."""
         rows, wanted = np.full(len(state["keys"]), -1, np.int32), np.zeros(len(state["keys"]), bool)
-        for span in _spans(len(state["entries"])):
+        for span in spans(len(state["entries"])):
             wanted[entries(state["entries"][span])[0]] = True
         wanted &= True if keep is None else keep[: len(wanted)]
         self.index.reserve(int(np.count_nonzero(wanted)))
-        groups = groups[state["groups"]]
-        for span in _spans(len(rows)):
-            at = span.start + np.flatnonzero(wanted[span])
-            rows[at] = self.index.add(paired(state["keys"][at], self.group_index.keys[groups[at]]))
+        for span in spans(len(rows)):
+            salts = self.group_index.keys[groups[state["groups"][span][wanted[span]]]]
+            keys = paired(state["keys"][span][wanted[span]], salts)
+            rows[span][wanted[span]] = self.index.add(keys)
         self._make_room()
-        self.groups[rows[wanted]] = groups[wanted]
+        for span in spans(len(rows)):
+            self.groups[rows[span][wanted[span]]] = groups[state["groups"][span][wanted[span]]]
         return rows
 
     def _rebuild(self, state: State, keep: Flags | None) -> None:
@@ -256,10 +255,6 @@ class SlidingCounts:
         self._floors[crowded] = scores[best[(np.cumsum(limits) - limits)[crowded]]]
         self.names.compact(named := named[self.names.numbers[named] > 0])
         self._prune_at = self.names.stored + max(len(named), self._kept)
-
-
-def _spans(size: int) -> Iterator[slice]:
-    return (slice(i, min(i + _RESTORED_AT_ONCE, size)) for i in range(0, size, _RESTORED_AT_ONCE))
 
 
 @loop

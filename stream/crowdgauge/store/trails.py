@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from crowdgauge.config.units import SECOND
 from crowdgauge.decode.text import Ints, Keys
-from crowdgauge.store.columns import Rows32
+from crowdgauge.store.columns import Rows32, spans
 from crowdgauge.store.prefetch import AHEAD, prefetch
 from crowdgauge.store.ring import Ring
 from estimators.compiled import loop
@@ -90,7 +90,9 @@ class Trails:
     def restore(self, rows: Rows32, saved: NDArray[np.uint32]) -> None:
         """Put each saved trail in its row, unless that is -1."""
         whole = np.dtype((np.void, saved.itemsize * saved.shape[1]))  # so a row is copied at once
-        self.rows.view(whole)[rows[rows >= 0], 0] = saved.view(whole)[:, 0][rows >= 0]
+        for span in spans(len(rows)):
+            kept = np.flatnonzero(rows[span] >= 0)
+            self.rows.view(whole).put(rows[span][kept], saved[span].view(whole).take(kept))
 
     def set_times(self, rows: Rows32 | Ints, first: Ints, last: Ints) -> None:
         first, last = first // self._tick, last // self._tick

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from crowdgauge.decode.text import Ints, Keys, Rows, Text
 from crowdgauge.state.format import State
 from crowdgauge.store import sampling
-from crowdgauge.store.columns import Flags, Rows32, grown, paired
+from crowdgauge.store.columns import Flags, Rows32, grown, paired, spans
 from crowdgauge.store.counts import Added, SlidingCounts
 from crowdgauge.store.floors import WatchFloors
 from crowdgauge.store.histogram import Histogram
@@ -30,7 +30,6 @@ from estimators.profile import Floats
 
 Scores: TypeAlias = NDArray[Any]  # counts or weights, by row
 
-_SCANNED_AT_ONCE = 2**17  # rows; it bounds the temporary arrays
 # Users are named from a little lower than they are watched from, since a running weight is rough
 # and the watched rate changes between snapshots.
 _ROUGHNESS, _RATE_MAY_FALL = 1e-3, 0.5
@@ -127,8 +126,7 @@ class UserTable(SlidingCounts):
 
     def spans(self) -> Iterator[slice]:
         """Yield the rows in use, a few at a time."""
-        for start in range(0, self.index.rows_used, _SCANNED_AT_ONCE):
-            yield slice(start, min(start + _SCANNED_AT_ONCE, self.index.rows_used))
+        return spans(self.index.rows_used)
 
     def note_groups(self, whole: Added, groups: Rows32) -> None:
         """Take the group of each of the events that were just added to the whole stream."""
