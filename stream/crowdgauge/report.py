@@ -115,6 +115,10 @@ class Incident(Struct, frozen=True, kw_only=True):
     share: float | None = None  # their part of the stream's cost at that rate
     cycle: tuple[str, ...] = ()  # the symbols of a loop, in order
 
+    def turn(self) -> tuple[float, float, str]:
+        """Return its place in a list by detection, which is the same in every run and replica."""
+        return self.detected, self.began, self.id
+
     def without_ids(self) -> "Incident":
         """The `id` of an incident of users is made from theirs, so a guess could be tried on it."""
         own = f"{self.kind}-{self.detected:.0f}-{self.began:.3f}" if self.users else self.id

@@ -113,7 +113,7 @@ class Replay:
         since, last = self._ends[0] / SECOND, self._bounds.last / SECOND + 60
         self.incidents = [
             each if (each.ended or 0) <= last else structs.replace(each, ended=None)
-            for each in sorted(self._found.values(), key=lambda each: each.detected)
+            for each in sorted(self._found.values(), key=Incident.turn)
             if (each.users or each.detected <= last) and (each.ended or since) >= since
         ]
 

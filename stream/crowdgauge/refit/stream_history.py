@@ -266,7 +266,7 @@ class StreamHistory:
 
     def _list_incidents(self) -> None:
         both = *self._of_audience, *self._of_users.incidents
-        self.incidents = tuple(sorted(both, key=lambda each: each.detected))
+        self.incidents = tuple(sorted(both, key=Incident.turn))
         self.heavy_users = self._of_users.heavy_users()
 
     def _blank(self, window: str) -> History:
@@ -312,9 +312,7 @@ class StreamHistory:
                 if (e.kind, e.group, e.ended) != (new.kind, new.group, None)
             ]
             new = with_id(new, (new.kind, new.group), {each.id for each in others})
-            self._of_audience = tuple(
-                sorted([*others, new], key=lambda each: each.detected)[-INCIDENTS_KEPT:]
-            )
+            self._of_audience = tuple(sorted([*others, new], key=Incident.turn)[-INCIDENTS_KEPT:])
             self._list_incidents()
 
     def _remember_names(self, window: WindowSnapshot) -> None:

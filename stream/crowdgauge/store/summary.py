@@ -138,7 +138,8 @@ class Summaries:
         self._costs, self._spread = _Sorted(window.costs, keys), spread_of_weights(window)
         self._limits, limited = limits_by_key(config), under_own_limits(window.watched, config)
         self._limited = {_WHOLE: limited, _OTHER: limited[keys.find(limited.group) < 0]}
-        self._transitions = _Sorted(window.transitions, keys, -window.transitions.count)
+        pairs = window.transitions
+        self._transitions = _Sorted(pairs, keys, pairs.key, pairs.previous, -pairs.count)
         symbols = window.symbols[window.symbols.name.lengths > 0]
         scores = scores_of(symbols.count, symbols.incumbent)
         self._symbols = _Sorted(symbols, keys, symbols.key, -scores)
