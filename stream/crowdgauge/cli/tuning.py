@@ -18,11 +18,16 @@ def tune_interpreter() -> None:
     # With a heap for each thread, each keeps the most that it has ever used, and those add up.
     with suppress(AttributeError):  # Other C libraries have no such setting.
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
-    # Once glibc has seen a block of some size freed, it reuses blocks up to that size. Otherwise
-    # each Chunk's columns would need fresh pages.
-    bytes(24 * 2**20)
     # Imports make many objects and no garbage, so sweeping them would only slow the start and exit.
     gc.set_threshold(200_000, 50, 50)
     atexit.register(gc.freeze)
     # A scrape waits this long for the GIL at each of its system calls.
     sys.setswitchinterval(0.0002)
+
+
+def keep_freed_memory() -> None:
+    """Make malloc reuse large blocks, so that a short run needs no fresh pages for each Chunk.
+
+    Once glibc has seen a block of some size freed, it reuses blocks up to that size.
+    """
+    bytes(24 * 2**20)

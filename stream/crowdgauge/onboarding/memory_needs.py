@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from crowdgauge.config.model import Service
 from crowdgauge.onboarding.ceiling import WindowCeiling
+from crowdgauge.refit.stream_history import history_bytes
 from crowdgauge.runtime.reporter import report_bytes
 from crowdgauge.store.budget import BASE_BYTES, HEADROOM, MemoryBudget
 
@@ -19,7 +20,8 @@ def memory_needs(config: Service, windows: Sequence[WindowCeiling]) -> list[str]
     reports = sum(
         each.reports * report_bytes(each.series * _SERIES_BYTES // each.reports) for each in windows
     )
-    budget.charge(budget, reports)
+    histories = sum(len(each.windows) * history_bytes(each) for each in config.streams)
+    budget.charge(budget, reports + histories)
     # A user is held for the whole stream, and again for their group.
     rows = sum(1 + (each.reports > 1) for each in windows)
     user_bytes = _USER_BYTES + max(
@@ -29,11 +31,13 @@ def memory_needs(config: Service, windows: Sequence[WindowCeiling]) -> list[str]
     users = budget.even_share(rows) * config.workers // user_bytes
     lines = [
         f"Memory: {BASE_BYTES * config.workers // _MIB:,} MiB for the program, up to "
-        f"{-(-reports // _MIB):,} MiB for reports, and about "
-        f"{HEADROOM * user_bytes * rows * 10**6 // _MIB:,} MiB for each million users.",
+        f"{-(-reports // _MIB):,} MiB for reports and {-(-histories // _MIB):,} for history, and "
+        f"about {HEADROOM * user_bytes * rows * 10**6 // _MIB:,} MiB for each million users.",
         f"  Within {config.memory}, at least {float(f'{users:.2g}'):,.0f} users who act once are "
         "counted exactly in every window. Past that, users are sampled.",
     ]
-    if reports > budget.for_reports:
+    if histories > budget.for_reports:
+        lines.append("  History cannot be sampled, and may outgrow that memory. Raise it.")
+    if reports > budget.for_reports_beside(histories):
         lines.append("  If every group has all its users and symbols, fewer groups get a report.")
     return lines

@@ -38,6 +38,15 @@ _BACKLOG_STOPS = 6000
 _REPEATED = 64  # observations, which are given again to a copy that is adopted
 
 
+def history_bytes(config: Counting) -> int:
+    """Return about the most that the history of one window comes to hold."""
+    return 10 * 2**20 + 6000 * _groups_kept(config)
+
+
+def _groups_kept(config: Counting) -> int:
+    return max(_GROUPS, config.max_groups) if config.group_by else 0
+
+
 class StreamHistory:
     """It listens to a task's windows as they close. Any thread may use it."""
 
@@ -45,7 +54,7 @@ class StreamHistory:
 
     def __init__(self, stream: str, config: Counting, rings: Mapping[str, Ring]) -> None:
         self._stream, self._config, self._rings = stream, config, rings
-        self._groups = max(_GROUPS, config.max_groups) if config.group_by else 0
+        self._groups = _groups_kept(config)
         self._histories = {name: self._blank(name) for name in rings}
         self._judged = judged_window({name: ring.length for name, ring in rings.items()})
         self._judged_at = -math.inf
@@ -71,7 +80,7 @@ class StreamHistory:
         recent = each * sum(map(len, self._recent.values()))
         waiting = [window for windows in self._postponed.values() for window in list(windows)]
         recent += sum(40 * len(each.user_panes) + 120 * len(each.user_steps) for each in waiting)
-        return len(self._rings) * (10 * 2**20 + 6000 * self._groups) + recent
+        return len(self._rings) * history_bytes(self._config) + recent
 
     @property
     def unfilled(self) -> dict[str, Ring]:

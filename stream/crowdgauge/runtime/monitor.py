@@ -150,7 +150,9 @@ class Monitor:
 
     def _fit_groups(self, deadline: float, interrupted: Callable[[], bool]) -> bool:
         """Fit a group of each stream in turn until the deadline. Return whether any was due."""
-        reporters, room, any_due = self._reporters.values(), self._budget.for_reports, False
+        reporters, any_due = self._reporters.values(), False
+        histories = sum(each.runner.refitter.history.nbytes for each in reporters)
+        room = self._budget.for_reports_beside(histories)
         while pending := [each for each in reporters if self._has_groups_due(each)]:
             for reporter in pending:
                 reporter.refit_next_group()

@@ -12,6 +12,7 @@ BASE_BYTES = 352 * 2**20
 HEADROOM = 3
 HEADROOM_UNSAVED = 2  # in `analyze`, which never saves its tables
 _LEAST_FOR_STORES = 1 / 4  # of the budget, however much the reports take
+_LEAST_FOR_REPORTS = 1 / 8  # however much the histories take
 
 
 class MemoryBudget:
@@ -34,8 +35,12 @@ class MemoryBudget:
 
     @property
     def for_reports(self) -> int:
-        """The most that reports may take."""
+        """The most that reports and histories may take."""
         return int(self.nbytes * (1 - _LEAST_FOR_STORES))
+
+    def for_reports_beside(self, histories: int) -> int:
+        """Return the most that reports may take when histories, which are never shed, take this."""
+        return max(self.for_reports - histories, int(self.nbytes * _LEAST_FOR_REPORTS))
 
     def even_share(self, stores: int = 0) -> int:
         """Return the bytes that each store is owed, among those that exist or among so many."""
