@@ -35,8 +35,8 @@ def busiest(columns: _Columns, salts: Keys, labels: Rows32, limits: Ints) -> Int
 
     `columns` are each row's count, name (0 for none), key and group. A group has its key, with
     which its rows' keys are paired, in `salts`, and its label, or -1 to leave it out, in `labels`.
-    Ties go to rows that have a name, and then to the lowest key. The labels come in turn, and one
-    that has its full number begins with the least busy.
+    Ties go to rows that have a name, and then to the lowest key and row. The labels come in turn,
+    and one that has its full number begins with the least busy.
     """
     lists, starts = np.empty(2 * limits.sum(), np.int64), 2 * (np.cumsum(limits) - limits)
     sizes, least = np.zeros(len(limits), np.int64), np.full(len(limits), -1)
@@ -108,4 +108,6 @@ def _is_less(a: int, b: int, columns: _Columns, salts: Keys) -> bool:
         return bool(counts[a] < counts[b])
     if (names[a] > 0) != (names[b] > 0):
         return bool(names[b] > 0)
-    return bool(paired_one(keys[a], salts[groups[a]]) > paired_one(keys[b], salts[groups[b]]))
+    key, other = paired_one(keys[a], salts[groups[a]]), paired_one(keys[b], salts[groups[b]])
+    # Pooled groups share keys, and many equal rows would make quickselect quadratic.
+    return bool(key > other if key != other else a > b)

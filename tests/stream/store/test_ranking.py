@@ -12,6 +12,8 @@ def test_the_busiest_are_those_that_a_full_sort_puts_first(seed):
     counts = np.sort(counts) if seed % 4 == 0 else counts
     names, groups = (rng.integers(most, size=rows, dtype=np.int32) for most in (2, 5))
     keys, salts = (rng.integers(2**64, size=size, dtype=np.uint64) for size in (rows, 5))
+    if seed % 3 == 0:  # as with the symbols of pooled groups
+        keys = paired(keys % np.uint64(3), salts[groups])
     labels = np.array([0, 1, 1, 2, -1], np.int32)
 
     found = busiest((counts, names, keys, groups), salts, labels, limits).tolist()
