@@ -159,7 +159,7 @@ class Baseline:
         expected, levels = self._expected.copy(), self._levels.copy()
         plan = self._plan_for(self._day)
         counts, usual = self._roots[0].astype(np.float32) ** 2, plan.slots[_VALUE]
-        size = week.size_against(counts, usual)
+        size = week.size_without_incidents(counts, usual)
         # Until a weekday has been seen, its size tells of the weekday and not of the level.
         seen = (~np.isnan(plan.slots[_LEAST])).mean(axis=0) > 0.5
         counted = (~np.isnan(self._roots[0])).mean(axis=0) > 0.25

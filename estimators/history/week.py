@@ -46,9 +46,28 @@ def size_against(counts: Array, reference: Array) -> Array:
     total, pulled_in = reference.sum(axis=-2) + pseudo, counts
     for _ in range(3):
         expected = reference * ((pulled_in.sum(axis=-2) + pseudo) / total)[..., None, :]
-        leeway = 0.1 * expected + 2 * np.sqrt(expected + 1)
+        leeway = _leeway(expected)
         pulled_in = np.clip(counts, expected - leeway, expected + leeway) * known
     return np.asarray((pulled_in.sum(axis=-2) + pseudo) / total)
+
+
+def size_without_incidents(counts: Array, usual: Array) -> Array:
+    """Divide a day's counts by its own usual ones, leaving out the slots that are far out of line.
+
+    Merely pulled in, an outage across midnight would lower two days, and so the level.
+    """
+    size = size_against(counts, usual)
+    for _ in range(2):
+        expected, far = size * usual, 2 * _leeway(size * usual)
+        # A small count can be far out only upwards, and leaving out just those would be a bias.
+        ordinary = np.abs(counts - expected) < np.where(far < expected, far, np.inf)
+        without = size_against(np.where(ordinary, counts, np.nan), usual)
+        size = np.where(2 * ordinary.sum(axis=0) > (counts + usual >= 0).sum(axis=0), without, size)
+    return size
+
+
+def _leeway(expected: Array) -> Array:
+    return np.asarray(0.1 * expected + 2 * np.sqrt(expected + 1))
 
 
 def alike(sizes: Array, size: Array | float, within: float = ALIKE) -> NDArray[np.bool_]:

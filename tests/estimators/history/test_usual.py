@@ -77,6 +77,17 @@ def test_a_silence_in_the_first_weekend_does_not_become_usual(start, stop, day):
     assert ratios == pytest.approx(1, abs=0.06)
 
 
+@pytest.mark.parametrize("start", [8.5, 8.7, 8.8, 8.9])
+@pytest.mark.parametrize("factor", [0.15, 5])
+def test_an_incident_across_midnight_does_not_move_the_level(start, factor):
+    ratios = usual_on(
+        10,
+        lambda time, days: 1000 * (factor if start + 0.2 <= days < start + 0.55 else 1),
+        truth=lambda _: 1000,
+    )
+    assert ratios == pytest.approx(1, abs=0.005)
+
+
 def test_a_weekend_that_is_a_little_quieter_is_no_fall_in_the_level():
     def mild(time):
         return 1000.0 if datetime.fromtimestamp(time, ZONE).weekday() < 5 else 800.0
