@@ -70,7 +70,7 @@ def test_the_whole_stream_is_served_before_thousands_of_groups_and_they_follow(t
 
 def test_fewer_groups_get_a_report_when_the_reports_do_not_fit_in_memory(tmp_path):
     log = write(tmp_path / "a.jsonl", [i % 4000 for i in range(40_000)])
-    flags = "--max-groups=5000", "--memory=400MiB"
+    flags = "--max-groups=5000", "--memory=512MiB"
     with Service("run", "--file", log, *FIELDS, *flags, refit="1h") as service:
         status = until(
             lambda: (status := settled(service, 40_000)) and status["notices"] and status
@@ -82,7 +82,7 @@ def test_fewer_groups_get_a_report_when_the_reports_do_not_fit_in_memory(tmp_pat
 
 def test_the_reports_that_fit_are_divided_evenly_between_the_windows(tmp_path):
     log = write(tmp_path / "a.jsonl", [i % 1500 for i in range(6000)])
-    flags = "--max-groups=5000", "--memory=400MiB", "--window=1h", "--window=1d"
+    flags = "--max-groups=5000", "--memory=512MiB", "--window=1h", "--window=1d"
     with Service("run", "--file", log, *FIELDS, *flags, refit="1h") as service:
         until(lambda: (status := settled(service, 6000)) and status["notices"])
         hour, day = Counter(report["window"] for report in service.reports()).values()

@@ -136,8 +136,12 @@ def test_an_alerts_link_leads_through_the_token_to_the_culprit_on_a_phones_first
 ):
     (path := tmp_path / "events.jsonl").write_text(traffic(time(), 2, time() - 601))
     with Service("run", "--file", path, *COSTLY) as service:
-        found = until(lambda: json.loads(service.get("/api/v1/incidents")[1])["incidents"])
-        link = f"{service.url}/?stream=default&incident={found[0]['id']}"
+
+        def over_the_limit():  # At some times of the hour, k17 is also found to be in a loop.
+            incidents = json.loads(service.get("/api/v1/incidents")[1])["incidents"]
+            return [each["id"] for each in incidents if each["kind"] == "heavy_user"]
+
+        link = f"{service.url}/?stream=default&incident={until(over_the_limit)[0]}"
         browser.open(link, **PHONE)
         assert "k17" not in browser.driver.page_source
         assert "Enter the token to follow this link" in browser.text("#token")

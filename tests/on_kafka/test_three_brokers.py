@@ -90,6 +90,7 @@ def test_a_hung_leader_a_reassignment_and_a_nearer_follower(cluster, run):
             sent = traffic.sent
             for service in services:
                 service.after(sent + 300)  # from broker 1, once it has been made the leader
+        cluster.in_sync(topic)
         with closing(KafkaAdminClient(bootstrap_servers=cluster.addresses[1])) as admin:
             admin.alter_partition_reassignments({Named(topic, 0): [3], Named(topic, 1): [3, 2]})
         until(lambda: cluster.leaders(topic) == [3, 3])
