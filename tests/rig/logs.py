@@ -180,6 +180,7 @@ WRAPPERS = {
     "syslog": lambda line, e: f"<134>{e.at('%b %e %H:%M:%S')} web1 app[81]: {line}",
     "rsyslog": lambda line, e: f"{e.at('%Y-%m-%dT%H:%M:%S+00:00')} web1 app: {line}",
     "rfc 5424": lambda line, e: f'<134>1 {e.at()} web1 app 81 - [a b="]\\""][c] \ufeff{line}',
+    "rfc 5424 from rsyslog": lambda line, e: f"<134>1 {e.at()} web1 app 81 - -  {line}",
     "heroku": lambda line, e: f"83 <40>1 {e.at()} host heroku router - {line}",
     "syslog in cri": lambda line, e: (
         f"{e.at()} stdout F <134>{e.at('%b %e %H:%M:%S')} a[1]: {line}"

@@ -31,6 +31,25 @@ def test_a_line_that_is_cut_short_never_invents_a_user(name):
     assert set(others) == {"malformed"}
 
 
+@pytest.mark.parametrize("prefix", ["<6>", "<134>", f"<3>{EVENT.at()} "])
+@pytest.mark.parametrize("name", ["haproxy", "combined", "envoy"])
+def test_a_bare_priority_is_no_part_of_the_client(name, prefix):
+    format_name, write = logs.LAYOUTS[name]
+    batch, others = decode([prefix + write(each) for each in logs.EVENTS], format_name)
+    assert (batch.texts["user"].strings(), others) == ([each.ip for each in logs.EVENTS], {})
+
+
+@pytest.mark.parametrize(
+    ("end", "size", "statuses"),
+    [("7", 7, []), ("404", 404, []), ("-", 0, []), ("404 7", 7, ["404"])],
+)
+def test_the_size_in_apaches_ssl_request_log_is_no_status(end, size, statuses):
+    line = f'[{TIME}] 2001:db8::7 TLSv1.3 TLS_AES_256_GCM_SHA384 "GET /a HTTP/1.1" {end}'
+    batch, _ = decode([line], "combined", weight="bytes")
+    assert (batch.texts["user"].strings(), batch.weights.tolist()) == ([EVENT.ip], [size])
+    assert decode([line], "combined", symbol="status")[0].texts["symbol"].strings() == statuses
+
+
 def test_lines_with_no_request_are_records_too():
     tcp = "192.0.2.1:33313 [06/Feb/2009:12:12:51.443] fnt bck/srv1 0/0/5007 212 -- 0/0/0/0/3 0/0"
     failed = "192.0.2.2:5 [06/Feb/2009:12:12:51.443] fnt/1: SSL handshake failure"

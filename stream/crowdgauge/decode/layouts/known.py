@@ -2,6 +2,7 @@
 
 A format has one or more, which are tried in turn on each line. `$_` is a value that has no use. A
 line is a record once it reaches the `…`, so it may be cut short after that, or have more fields.
+A layout that ends with a newline allows no more.
 """
 
 MAY_END = "…"
@@ -31,6 +32,7 @@ LAYOUTS = {
         '$head[$time] $extra"$request" $status ' + _COMBINED_REST,
         '$head[$time] $extra"$request" "$status" ' + _COMBINED_REST,
         '$head[$time] $extra"$request" $_ $status ' + _COMBINED_REST,
+        '[$time] $ip TLSv$_ $_ "$request" $bytes\n',  # Apache's ssl_request_log has no status.
         '[$time] $head"$request" $status ' + _COMBINED_REST,
     ),
     "alb": (

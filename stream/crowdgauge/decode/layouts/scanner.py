@@ -24,7 +24,7 @@ KIND, FIRST, LENGTH, WITHIN, SPAN = range(5)
     EXTRA,  # It ends at the quote that opens a request, or else at the first quote.
 ) = range(10)
 
-_SPACE, _COMMA, _DASH, _QUERY, _SLASH = b" ,-?/"
+_SPACE, _COMMA, _DASH, _QUERY, _SLASH, _LINE_END = b" ,-?/\n"
 _MOST_TRIES = 16  # for where a line's head ends; a bound keeps the work linear
 
 
@@ -61,7 +61,8 @@ def scan(
                 if not done:
                     beyond = stop + 1
                 if not fits:
-                    if stop != end or (done < required and (kind != STATUS or stop - i < 3)):
+                    is_whole = stop - i >= 3 if kind == STATUS else at(texts, first) == _LINE_END
+                    if stop != end or (done < required and not is_whole):
                         break
                     i = end if kind == QUOTED else i  # Half of a quoted value is no value.
                 if steps[step, SPAN] >= 0:

@@ -2,6 +2,7 @@
 
 <PRI>1 TIME HOST APP PID ID [DATA] MESSAGE     syslog, RFC 5424
 <PRI>Jan  2 09:00:00 HOST TAG: MESSAGE         syslog, RFC 3164; the time may be ISO 8601
+<PRI>MESSAGE                                   systemd's prefix, and HAProxy's short formats
 web-1  | MESSAGE                               docker compose logs
 [pod/web-5d/app] MESSAGE                       kubectl logs --prefix
 TIME MESSAGE                                   logs --timestamps, and exports from CloudWatch
@@ -35,6 +36,7 @@ def drop_headers(data: Bytes, starts: Ints, ends: Ints, any_prefix: bool, times:
             line = _after_service(data, line, end)
         message, time, time_end = _after_syslog(data, line, end)
         if message < 0 and any_prefix:
+            line = _after_priority(data, line, end)
             message, time, time_end = _after_time(data, line, end)
         starts[row] = max(line, message, after_word(data, message, end, _CEE))
         if message >= 0 and times[0, row] == times[1, row]:
@@ -83,15 +85,21 @@ def _after_service(data: Bytes, line: int, end: int) -> int:
 
 
 @loop
+def _after_priority(data: Bytes, i: int, end: int) -> int:
+    """Return the place after a priority like <134> at i, or i if there is none."""
+    if i == end or at(data, i) != _LESS:
+        return i
+    close = skip_digits(data, i + 1, end)
+    return close + 1 if close < end and at(data, close) == _MORE else i
+
+
+@loop
 def _after_syslog(data: Bytes, i: int, end: int) -> tuple[int, int, int]:
     """Return where a syslog line's message begins, or -1, and the span of its time."""
     counted = skip_digits(data, i, end)  # Over TCP, a message follows its length.
     if i < counted < end - 1 and at(data, counted) == _SPACE and at(data, counted + 1) == _LESS:
         i = counted + 1
-    if i < end and at(data, i) == _LESS:
-        i = skip_digits(data, i + 1, end) + 1
-        if i > end or at(data, i - 1) != _MORE:
-            return -1, 0, 0
+    i = _after_priority(data, i, end)
     versioned = i + 2 < end and at(data, i) == ord("1") and at(data, i + 1) == _SPACE
     time = i + 2 * versioned
     time_end = iso_time_end(data, time, end)
@@ -128,7 +136,9 @@ def _after_structured_data(data: Bytes, i: int, end: int) -> int:
         while i < end and at(data, i) != CLOSE_BRACKET:
             i = (closing_quote(data, i + 1, end) if at(data, i) == QUOTE else i) + 1
         i += 1
-    i = min(i + (i < end and at(data, i) == _SPACE), end)
+    while i < end and at(data, i) == _SPACE:  # rsyslog keeps the space after an older header's tag.
+        i += 1
+    i = min(i, end)
     return max(i, after_word(data, i, end, _BYTE_ORDER_MARK))
 
 
