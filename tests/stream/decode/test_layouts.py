@@ -41,7 +41,7 @@ def test_a_bare_priority_is_no_part_of_the_client(name, prefix):
 
 @pytest.mark.parametrize(
     ("end", "size", "statuses"),
-    [("7", 7, []), ("404", 404, []), ("-", 0, []), ("404 7", 7, ["404"])],
+    [("7", 7, []), ("404", 404, []), ("-  ", 0, []), ("404 7", 7, ["404"])],
 )
 def test_the_size_in_apaches_ssl_request_log_is_no_status(end, size, statuses):
     line = f'[{TIME}] 2001:db8::7 TLSv1.3 TLS_AES_256_GCM_SHA384 "GET /a HTTP/1.1" {end}'

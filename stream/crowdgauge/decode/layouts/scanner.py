@@ -3,7 +3,7 @@
 import numpy as np
 
 from crowdgauge.decode.addresses import COLON, OPEN_BRACKET
-from crowdgauge.decode.json_strings import QUOTE, closing_quote
+from crowdgauge.decode.json_strings import QUOTE, closing_quote, skip_space
 from crowdgauge.decode.search import NONE_SEEN, NOTHING_ELSE, find, search
 from crowdgauge.decode.text import Bytes, Ints, at, is_digit
 from estimators.compiled import loop
@@ -61,8 +61,10 @@ def scan(
                 if not done:
                     beyond = stop + 1
                 if not fits:
-                    is_whole = stop - i >= 3 if kind == STATUS else at(texts, first) == _LINE_END
-                    if stop != end or (done < required and not is_whole):
+                    is_last = stop >= 0 and at(texts, first) == _LINE_END
+                    is_whole = is_last or (kind == STATUS and stop - i >= 3)
+                    reached = skip_space(data, stop, end) if is_last else stop
+                    if reached != end or (done < required and not is_whole):
                         break
                     i = end if kind == QUOTED else i  # Half of a quoted value is no value.
                 if steps[step, SPAN] >= 0:
