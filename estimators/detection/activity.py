@@ -1,6 +1,6 @@
 """What detection is told of one window: what each of its costliest users did, and when."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from estimators.compiled import loop
 from estimators.profile import Floats, Ints
 
 Keys: TypeAlias = NDArray[np.uint64]
@@ -88,10 +89,6 @@ class Activity:
     def totals(self) -> Floats:
         return np.asarray(self.costs.sum(axis=1))
 
-    @cached_property
-    def costs_by_twelfth(self) -> Floats:
-        return by_twelfth(self.costs)
-
 
 def by_twelfth(by_column: Floats) -> Floats:
     return by_column @ _TWELFTH_OF
@@ -119,16 +116,37 @@ def largest_sum(values: Floats) -> Stretch:
     >>> start.item(), stop.item(), total.item()
     (2, 5, 4.0)
     """
-    sums, rows = np.zeros((len(values), values.shape[1] + 1)), np.arange(len(values))
-    np.cumsum(values, axis=1, out=sums[:, 1:])
-    lowest = np.minimum.accumulate(sums, axis=1)
-    stop = (sums - lowest).argmax(axis=1)
-    columns = np.arange(sums.shape[1])
-    start = (columns * ((sums == lowest) & (columns <= stop[:, None]))).max(axis=1)
-    return Stretch(start, stop, sums[rows, stop] - sums[rows, start])
+    (start, stop), total = np.zeros((2, len(values)), np.int64), np.zeros(len(values))
+    _find_runs(np.ascontiguousarray(values, np.float64), start, stop, total)
+    return Stretch(start, stop, total)
 
 
-def rolling_peaks(values: Floats, spans: Iterable[int]) -> Floats:
+@loop
+def _find_runs(values: Floats, start: Ints, stop: Ints, total: Floats) -> None:
+    for row in range(len(values)):
+        running, lowest, lowest_at = 0.0, 0.0, 0
+        for column in range(values.shape[1]):
+            running += values[row, column]
+            if running <= lowest:
+                lowest, lowest_at = running, column + 1
+            if running - lowest > total[row]:
+                start[row], stop[row], total[row] = lowest_at, column + 1, running - lowest
+
+
+def rolling_peaks(values: Floats, spans: Sequence[int] | Ints) -> Floats:
     """Return, for each row and span, the most that so many neighbouring columns add up to."""
-    sums = np.tri(values.shape[1] + 1, values.shape[1], -1) @ values.T  # faster than a cumsum
-    return np.stack([(sums[span:] - sums[:-span]).max(axis=0) for span in spans], axis=1)
+    peaks, sums = np.zeros((len(values), len(spans))), np.zeros(values.shape[1] + 1)
+    _find_peaks(np.ascontiguousarray(values, np.float64), np.array(spans), sums, peaks)
+    return peaks
+
+
+@loop
+def _find_peaks(values: Floats, spans: Ints, sums: Floats, peaks: Floats) -> None:
+    for row in range(len(values)):
+        for column in range(values.shape[1]):
+            sums[column + 1] = sums[column] + values[row, column]
+        for which in range(len(spans)):
+            peak, later = -np.inf, sums[spans[which] :]
+            for first in range(len(later)):
+                peak = max(peak, later[first] - sums[first])
+            peaks[row, which] = peak

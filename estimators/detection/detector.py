@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from estimators.detection import limits, surges, trail
-from estimators.detection.activity import Activity, Keys, rolling_peaks
+from estimators.detection.activity import Activity, Keys, by_twelfth, rolling_peaks
 from estimators.detection.cases import Case, Cases, Finding
 from estimators.detection.cohorts import Cohorts, Strangers, least_size
 from estimators.detection.loops import Cycles, Loops
@@ -117,7 +117,7 @@ class Detector:
             "knew_cycles": len(self._loops.cycles) > 0,
         }
         self._waiting = [*self._waiting, newest]
-        self._costs.add(seen, seen.keys, seen.costs_by_twelfth)
+        self._costs.add(seen, seen.keys, by_twelfth(seen.costs))
         self._repeats.add(seen, seen.keys[cycles.user] ^ cycles.key, cycles.by_twelfth)
         limits.note_buckets(seen, self._buckets)
 

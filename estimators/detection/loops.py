@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from estimators.compiled import loop
 from estimators.detection.activity import COLUMNS, TWELFTHS, Activity, Keys, largest_sum
 from estimators.detection.cases import Finding, findings, is_reported
 from estimators.detection.custom import STRAY_COST, Custom
@@ -36,27 +37,16 @@ class Cycles(NamedTuple):
     def of(seen: Activity, trail: Trail) -> "Cycles":
         """The `trail` has earlier values of `by_twelfth`, by user and cycle."""
         user, previous, action, counts = seen.steps
-        order = np.argsort(-counts.sum(axis=1) * len(user) + np.arange(len(user)))
-        rows, firsts = _firsts(user[order])
-        salt = seen.keys[user] * _PAIRING
-        origins, commonest = _firsts((salt + previous)[order])
-        steps, step = np.full((len(rows), LONGEST), -1), order[firsts]
-        closed = np.zeros(len(rows), np.bool_)
-        for i in range(LONGEST):
-            steps[:, i] = step
-            closed |= (step >= 0) & (action[step] == previous[steps[:, 0]])
-            at = np.searchsorted(origins, reached := salt[step] + action[step]) % len(origins)
-            goes_on = ~closed & (step >= 0) & (origins[at] == reached)
-            step = np.where(goes_on, order[commonest[at]], -1)
-        cells = (user[:, None] * TWELFTHS + np.arange(TWELFTHS)).ravel()
-        everything = np.bincount(cells, counts.ravel()).reshape(-1, TWELFTHS).take(rows, 0)
-        within = np.vstack([counts, np.zeros(TWELFTHS)]).take(steps.T, 0).sum(axis=0)
-        by_twelfth = within - STRAY_COST * (everything - within)
+        # Each user's steps are chained, from the one at `heads` through `following`.
+        heads, following = np.full(len(seen.keys), -1), np.empty(len(user), np.int64)
+        sums = np.zeros((len(user), TWELFTHS))
+        steps = np.full((len(user), LONGEST), -1)
+        found = _follow(*seen.steps, counts.sum(axis=1), heads, following, steps, sums)
+        kept = np.flatnonzero(largest_sum(sums[:found]).total >= _FEWEST_NOTED)
+        steps, by_twelfth, rows = steps[kept], sums[kept], user[steps[kept, 0]]
         key = (previous[steps] * (action[steps] ^ _PAIRING) * (steps >= 0)).sum(1, np.uint64)
-        kept = closed & (largest_sum(by_twelfth).total >= _FEWEST_NOTED)
-        rows, key, by_twelfth = rows[kept], key[kept], by_twelfth[kept]
         repeats = largest_sum(trail.leading_to(seen, seen.keys[rows] ^ key, by_twelfth)).total
-        return Cycles(rows, key, steps[kept], by_twelfth, repeats)
+        return Cycles(rows, key, steps, by_twelfth, repeats)
 
 
 class Loops:
@@ -101,11 +91,46 @@ class Loops:
         self._rises.restore(state["rises"])
 
 
-def _firsts(values: Ints | Keys) -> tuple[np.ndarray, Ints]:
-    """Return the distinct values in order, and where each first is, without a slow stable sort."""
-    order = np.argsort(values)
-    starts = np.flatnonzero(np.diff(values[order], prepend=~values[order[:1]]))
-    return values[order[starts]], np.minimum.reduceat(order, starts)
+@loop
+def _follow(
+    user: Ints,
+    previous: Keys,
+    action: Keys,
+    counts: Ints,
+    totals: Ints,
+    heads: Ints,
+    following: Ints,
+    cycles: Ints,
+    sums: Floats,
+) -> int:
+    """Go from each user's commonest step to the commonest after it, until that closes a cycle.
+
+    Fill a row of `cycles` and of `sums` for each user who has one, and return how many do.
+    """
+    for step in range(len(user) - 1, -1, -1):
+        following[step], heads[user[step]] = heads[user[step]], step
+    found = 0
+    for head in heads:
+        last, closed = -1, False
+        for i in range(LONGEST if head >= 0 else 0):
+            step, best = -1 if closed or (i and last < 0) else head, -1
+            while step >= 0:
+                leads_on = last < 0 or previous[step] == action[last]
+                if leads_on and (best < 0 or totals[step] > totals[best]):
+                    best = step
+                step = following[step]
+            cycles[found, i] = last = best
+            closed |= best >= 0 and action[best] == previous[cycles[found, 0]]
+        step = head if closed else -1
+        while step >= 0:
+            worth = -STRAY_COST
+            for i in range(LONGEST):
+                worth = 1 if cycles[found, i] == step else worth
+            for twelfth in range(TWELFTHS):
+                sums[found, twelfth] += worth * counts[step, twelfth]
+            step = following[step]
+        found += closed
+    return found
 
 
 def _unlike_the_crowd(seen: Activity, cycles: Cycles, suspects: Ints) -> list[int]:

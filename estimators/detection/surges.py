@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from estimators.detection.activity import COLUMNS, Activity, Keys, rolling_peaks
+from estimators.detection.activity import COLUMNS, Activity, Keys, by_twelfth, rolling_peaks
 from estimators.detection.cases import HOLDS_AT, Finding, findings, is_reported
 from estimators.detection.trail import Trail
 from estimators.detection.usual import OwnPeaks, UsualRises
@@ -31,13 +31,14 @@ _FEWEST_WINDOWS = 12  # that show how far steady cost rises, unless fewer make a
 
 def measures(seen: Activity, trail: Trail, rows: Ints | slice = slice(None)) -> Floats:
     """Return the MEASURES of these users. The `trail` has costs by user."""
-    twelfths = seen.costs_by_twelfth[rows]
+    by_column = seen.costs[rows]
+    twelfths = by_twelfth(by_column)
     longer = trail.leading_to(seen, seen.keys[rows], twelfths)
     steady = [
         np.sort(costs, axis=1)[:, :-busiest].sum(axis=1)
         for costs, busiest in ((twelfths, _VISIT), (longer, _VISIT + 1))
     ]
-    return np.column_stack([rolling_peaks(seen.costs[rows], [COLUMNS // 4, COLUMNS]), *steady])
+    return np.column_stack([rolling_peaks(by_column, [COLUMNS // 4, COLUMNS]), *steady])
 
 
 class Surges:
@@ -52,7 +53,10 @@ class Surges:
         least = np.maximum(MULTIPLE * peaks, FEWEST_EVENTS * seen.event_cost)
         # The trail counts only for those who are still at it.
         enough = np.minimum(least[:, :-1].min(axis=1), least[:, -1] / 4)
-        rows = np.flatnonzero(seen.totals > HOLDS_AT * enough)
+        # However steady, it is no surge while the window has less than they have had before.
+        rows = np.flatnonzero(
+            (seen.totals > HOLDS_AT * enough) & (seen.totals >= peaks[:, _WINDOW])
+        )
         if not len(rows):
             return []
         reach = self._reach(peaks[rows], windows[rows])
@@ -66,7 +70,6 @@ class Surges:
         thresholds = np.maximum(least[rows], MARGINS * reach + np.sqrt(reach * seen.event_cost))
         measured = measures(seen, trail, rows)
         strengths = (measured / thresholds).max(axis=1)
-        # However steady, it is no surge while the window has less than they have had before.
         above = seen.totals[rows] / np.maximum(peaks[rows, _WINDOW], 1e-9 * seen.totals[rows])
         strengths = np.minimum(strengths, above * HOLDS_AT)
         rows = rows[kept := is_reported(strengths, seen.keys[rows], held)]

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from estimators.detection import usual
-from estimators.detection.activity import largest_sum, rolling_peaks
+from estimators.detection.activity import UserSteps, largest_sum, rolling_peaks
+from estimators.detection.loops import LONGEST, Cycles
 from estimators.detection.trail import Trail
 
 HOUR, DAY = 3600, 86400
@@ -23,6 +24,36 @@ def test_rolling_peaks_are_those_of_every_position():
     spans = 1, 4, 9
     peaks = [[max(r[i : i + n].sum() for i in range(10 - n)) for n in spans] for r in VALUES]
     assert rolling_peaks(VALUES, spans).tolist() == peaks
+
+
+def commonest_cycle(steps):
+    """Follow a dict of counts by (previous, action). Of equals, the first listed counts."""
+    cycle = [max(steps, key=steps.get)]
+    while cycle[-1][1] != cycle[0][0]:
+        onward = [step for step in steps if step[0] == cycle[-1][1]]
+        if not onward or len(cycle) == LONGEST:
+            return None
+        cycle.append(max(onward, key=steps.get))
+    return cycle
+
+
+def test_each_users_cycle_is_found_by_following_their_commonest_steps():
+    random = np.random.default_rng(2)
+    user, previous, action = random.permutation(np.argwhere(random.random((400, 8, 8)) < 0.2)).T
+    counts = random.poisson(random.choice([0.05, 4], (len(user), 1), p=[0.8, 0.2]), (len(user), 12))
+    steps = UserSteps(user, previous.astype(np.uint64), action.astype(np.uint64), counts)
+    seen = SimpleNamespace(steps=steps, keys=np.arange(500, dtype=np.uint64))
+    expected = {}
+    for each in np.unique(user):
+        rows = {(previous[row], action[row]): row for row in np.flatnonzero(user == each)}
+        if cycle := commonest_cycle({step: counts[row].sum() for step, row in rows.items()}):
+            worth = sum(counts[row] * (1 if step in cycle else -3) for step, row in rows.items())
+            if (best := max(worth[i:j].sum() for i in range(13) for j in range(i, 13))) >= 3:
+                expected[each] = [rows[step] for step in cycle], best
+    found = Cycles.of(seen, Trail())
+    pairs = zip(found.user, found.steps, found.repeats, strict=True)
+    assert {each: (rows[rows >= 0].tolist(), best) for each, rows, best in pairs} == expected
+    assert {len(rows) for rows, _ in expected.values()} >= {1, 2, 3}
 
 
 def test_an_exceptional_day_is_set_aside_once_there_are_enough_others():

@@ -87,7 +87,9 @@ class UserIncidents:
         changed: list[Case] = []
         watched, end = Watched(window, self._config), (window.end + 1) / SECOND
         self._crowd_limits[name] = crowd_limit or self._crowd_limits[name]
-        if end >= self._judged_at[name] and detector.window == window.ring.length / SECOND:
+        # A replay has already judged a window that turns, for its report.
+        is_due = end > self._judged_at[name] if turned else end >= self._judged_at[name]
+        if is_due and detector.window == window.ring.length / SECOND:
             self._judged_at[name] = end
             changed = detector.judge(
                 watched.activity,

@@ -241,7 +241,7 @@ class SlidingCounts:
 
     def _prune_names(self) -> None:
         """Keep each group's busiest names, and note the count that a new one must now beat."""
-        named = np.flatnonzero(self.names.numbers)
+        named = np.flatnonzero(self.names.numbers != 0)  # Flags are searched far faster.
         kept, safe = self._naming()
         crowded = np.bincount(self.groups[named], minlength=len(kept)) >= kept
         rivals = named[crowded[self.groups[named]]]
