@@ -1,12 +1,14 @@
 """The layout of a log's lines, from the nginx or Apache directive that wrote them."""
 
 import re
+from collections.abc import Iterator
 from itertools import takewhile
 from typing import NamedTuple
 
 from crowdgauge.config.units import Spelled
 
 FORWARDED_FOR = "forwarded_for"  # It is read with `ip`, where a layout has both.
+PADDING = " "  # The name of the piece that takes up the spaces with which columns are aligned.
 # The name that a field has in every layout, and the variables that can give it, the best first.
 USUAL_NAMES = {
     "ip": ("remote_addr", "realip_remote_addr", "c_ip", "proxy_protocol_addr"),
@@ -76,7 +78,7 @@ class Layout(Spelled):
                 f'"{text}" is in the notation of HAProxy or Envoy; write it with nginx\'s '
                 'variables, such as $remote_addr:$remote_port [$time] "$request" $status'
             )
-        self.pieces = pieces_of(_template(text.strip()))
+        self.pieces = list(_with_padding(pieces_of(_template(text.strip()))))
         self.names = places_in(self.pieces).keys()
         if not self.names:
             raise ValueError(
@@ -111,7 +113,7 @@ def pieces_of(template: str) -> list[Piece]:
 
 def places_in(pieces: list[Piece]) -> dict[str, int]:
     """Return the piece that each field is in, under its own name and under its usual one."""
-    own = {piece.name: i for i, piece in reversed(list(enumerate(pieces))) if piece.name}
+    own = {piece.name: i for i, piece in reversed(list(enumerate(pieces))) if piece.name.strip()}
     usual = {
         name: own[found[0]]
         for name, variables in USUAL_NAMES.items()
@@ -120,6 +122,17 @@ def places_in(pieces: list[Piece]) -> dict[str, int]:
     if "ip" not in usual and FORWARDED_FOR in usual:
         usual["ip"] = usual.pop(FORWARDED_FOR)
     return usual | dict(sorted(own.items(), key=lambda each: each[1]))
+
+
+def _with_padding(pieces: list[Piece]) -> Iterator[Piece]:
+    """Make two spaces in a row stand for one or more.
+
+    A single space stays exact, because servers write some empty values as nothing at all.
+    """
+    for piece in pieces:
+        until, *after_padding = re.split(r"(?<= ) +", piece.until)
+        yield piece._replace(until=until)
+        yield from (Piece(PADDING, text) for text in after_padding)
 
 
 def _template(text: str) -> str:

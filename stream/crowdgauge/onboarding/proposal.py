@@ -47,6 +47,7 @@ _NEUTRAL |= {"ms", "us", "ns", "millis", "utc", "iso", "local", "epoch", "unix",
 _NEUTRAL |= {"micros", "usec", "pseudo", "identity", "arn", "stem"}
 _BYSTANDERS = {"before", "old", "previous", "target", "recipient", "to", "upstream", "server"}
 _BYSTANDERS |= {"service", "backend", "destination", "dst", "observed", "first", "s"}
+_BYSTANDERS |= {"receive", "ingest", "ingestion"}  # when a collector got it, as in Cloud Logging
 _NUMBERS = {"port", "pid", "size", "bytes", "length", "duration", "count"}  # never a role
 # MongoDB, DynamoDB and Avro's JSON put a value under its type. `actors.0` is one actor.
 _TYPE_OR_PLURAL = re.compile(r"\.(\$\w+|[SN]|string|int|long)$|(?<=[^su])s(?=\.0\b)")

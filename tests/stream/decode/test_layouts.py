@@ -120,6 +120,19 @@ def test_a_layout_of_ones_own(layout, line, expected):
     assert batch.times.tolist() == [EVENT.time * 10**6]
 
 
+@pytest.mark.parametrize("spaces", [" ", "  ", " " * 9])
+def test_two_spaces_in_a_layout_match_any_padding(spaces):
+    layout = '$msec  $elapsed $remote_addr |  $status | $request_method  "$uri"'
+    line = f'{EVENT.time}{spaces}93 {EVENT.ip} |{spaces}404 | GET{spaces}"/a"'
+    found = fields_of(line, "layout", ["elapsed", "ip", "status", "method", "path"], layout=layout)
+    assert found == ["93", EVENT.ip, "404", "GET", "/a"]
+
+
+def test_one_space_in_a_layout_leaves_room_for_an_empty_value():
+    line, layout = f"{EVENT.time}  {EVENT.ip} GET", "$msec $https $remote_addr $request_method"
+    assert fields_of(line, "layout", ["ip", "method"], layout=layout) == [EVENT.ip, "GET"]
+
+
 @pytest.mark.parametrize("layout", ["%ci:%cp [%tr] %ST", '[%START_TIME%] "%REQ(:PATH)%"'])
 def test_the_notation_of_another_server_is_not_taken_for_apaches(layout):
     with pytest.raises(ValueError, match="write it with nginx's variables"):

@@ -85,6 +85,11 @@ SHIPPED = {
         {"owner": "1", "logEvents": [{"timestamp": 1, "message": json.dumps(event(e))}]}
         for e in logs.EVENTS
     ],
+    "cloud logging": [
+        {"receiveTimestamp": "2026-06-01T00:00:00Z", "timestamp": e.at()}
+        | {"httpRequest": {"remoteIp": e.ip, "requestUrl": e.path}}
+        for e in logs.EVENTS
+    ],
     "fluent bit": [{"kubernetes": {"pod": "a"}, "log": json.dumps(event(e))} for e in logs.EVENTS],
     "otlp spans": [{"resourceSpans": [{"scopeSpans": [{"spans": list(map(span, logs.EVENTS))}]}]}],
     "values under their types": [

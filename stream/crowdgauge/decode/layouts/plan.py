@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from crowdgauge.config.layout import Piece, pieces_of, places_in, plain_name
+from crowdgauge.config.layout import PADDING, Piece, pieces_of, places_in, plain_name
 from crowdgauge.decode.fields import VALUE, Fields
 from crowdgauge.decode.layouts import scanner
 from crowdgauge.decode.layouts.combined_client import find_clients
@@ -109,6 +109,8 @@ def _kinds(pieces: list[Piece], places: dict[str, int], strict: bool) -> list[in
     for i, (name, until, looks) in enumerate(pieces[1:], 1):
         if i == places.get("status"):
             kind = scanner.STATUS
+        elif name == PADDING:
+            kind = scanner.PADDING
         elif quotes % 2 and until.startswith('"'):
             kind = scanner.QUOTED
         elif name == "request" and until == " ":

@@ -22,7 +22,8 @@ KIND, FIRST, LENGTH, WITHIN, SPAN = range(5)
     TIME,  # The same, and it must look like one.
     STATUS,
     EXTRA,  # It ends at the quote that opens a request, or else at the first quote.
-) = range(10)
+    PADDING,  # It is any number of spaces.
+) = range(11)
 
 _SPACE, _COMMA, _DASH, _QUERY, _SLASH, _LINE_END = b" ,-?/\n"
 _MOST_TRIES = 16  # for where a line's head ends; a bound keeps the work linear
@@ -130,7 +131,7 @@ def _end_of_value(
         while i >= start and at(data, i) != COLON:
             i -= 1
         return i if i >= start else -1
-    return i
+    return skip_space(data, i, end) if kind == PADDING else i
 
 
 @loop
