@@ -117,8 +117,9 @@ class Runner(ABC):
     def state(self) -> State:
         """Return all that a restart needs. Call it only between steps, and when settled."""
         assert self._format
-        identity, refitter = self._identity(self._format), self.refitter.state()
-        return {"identity": identity, "source": self._progress(), "refitter": refitter}
+        # Progress is noted first, so that a fill which ends meanwhile causes another save.
+        identity, progress = self._identity(self._format), self._progress()
+        return {"identity": identity, "source": progress, "refitter": self.refitter.state()}
 
     def _progress(self) -> State:
         """Return the source's position, and what else is worth a save when it changes."""

@@ -14,10 +14,11 @@ from crowdgauge.errors import UserError
 from crowdgauge.runtime.ingest import Ingest
 from crowdgauge.sources import file_past
 from crowdgauge.sources.followed_files import FollowedFiles
+from crowdgauge.state import format as checkpoint
 from crowdgauge.tasks import aligned
 
 from tests.rig.days import DAY, FLAGS, Days, line, usual_users
-from tests.rig.live import status, whole
+from tests.rig.live import whole
 from tests.rig.service import Service, until
 
 
@@ -56,10 +57,9 @@ def test_an_outage_and_a_gap_do_not_become_usual_and_the_fill_outlasts_the_log(t
     write(tmp_path / "a.log", days, days.times[::2], padding=300)
     write(tmp_path / "b.log", days, days.times[1::2])
     with service(tmp_path, *FLAGS) as first:
-        usual, learned_at = days.learned_by(first), time.time()
+        usual, saved = days.learned_by(first), tmp_path / "state/default.state"
         assert whole(first)["records"]["read"] == np.count_nonzero(days.times > days.end - DAY)
-        until(lambda: status(first)["saves"]["last_at"] > learned_at - 0.1)
-        time.sleep(0.5)
+        until(lambda: checkpoint.read(saved.read_bytes())["refitter"]["history"]["filled"])
     with service(tmp_path, *FLAGS, "--window=8h") as added:
         longer = until(lambda: [r for r in added.reports()[1:] if usual_users(r)])[0]
         assert usual_users(longer) == pytest.approx(longer["activity"]["users_seen"], rel=0.1)
@@ -110,6 +110,21 @@ def test_a_past_that_cannot_be_read_is_logged_once_and_the_stream_goes_on(
         thread.join()
     assert caplog.text.count("the disk says no") == 1
     assert ingest.task.records.counted == 1
+
+
+def test_a_fill_that_ends_during_a_save_is_not_taken_for_saved(tmp_path, monkeypatch):
+    (tmp_path / "a.log").write_text(line(time.time()) + "\n")
+    with closing(Ingest(config := stream(tmp_path), FollowedFiles(config))) as ingest:
+        until(lambda: (ingest.step(), ingest.settled)[1])
+        capture = ingest.refitter.state
+
+        def capture_and_finish():
+            captured, ingest.refitter.history.filled = capture(), {"4h"}
+            return captured
+
+        monkeypatch.setattr(ingest.refitter, "state", capture_and_finish)
+        state = ingest.state()
+    assert state["source"]["filled"] == state["refitter"]["history"]["filled"] == []
 
 
 @pytest.mark.parametrize("settings", [{}, {"filter": ["pad!=x"]}])
