@@ -112,25 +112,37 @@ def _follow(
     found = 0
     for head in heads:
         last, closed = -1, False
-        for i in range(LONGEST if head >= 0 else 0):
-            step, best = -1 if closed or (i and last < 0) else head, -1
-            while step >= 0:
-                leads_on = last < 0 or previous[step] == action[last]
-                if leads_on and (best < 0 or totals[step] > totals[best]):
-                    best = step
-                step = following[step]
-            cycles[found, i] = last = best
-            closed |= best >= 0 and action[best] == previous[cycles[found, 0]]
-        step = head if closed else -1
+        for length in range(LONGEST):
+            last = _commonest_after(last, head, following, previous, action, totals)
+            cycles[found, length] = last
+            closed = last >= 0 and action[last] == previous[cycles[found, 0]]
+            if closed or last < 0:
+                break
+        if not closed:
+            continue
+        cycles[found, length + 1 :] = -1  # A walk that did not close may have used this row.
+        step = head
         while step >= 0:
-            worth = -STRAY_COST
-            for i in range(LONGEST):
-                worth = 1 if cycles[found, i] == step else worth
+            worth = 1 if step in cycles[found] else -STRAY_COST
             for twelfth in range(TWELFTHS):
                 sums[found, twelfth] += worth * counts[step, twelfth]
             step = following[step]
-        found += closed
+        found += 1
     return found
+
+
+@loop
+def _commonest_after(
+    last: int, head: int, following: Ints, previous: Keys, action: Keys, totals: Ints
+) -> int:
+    """Return a user's commonest step that leads on from `last`, or -1. Any leads on from -1."""
+    step, best = head, -1
+    while step >= 0:
+        leads_on = last < 0 or previous[step] == action[last]
+        if leads_on and (best < 0 or totals[step] > totals[best]):
+            best = step
+        step = following[step]
+    return best
 
 
 def _unlike_the_crowd(seen: Activity, cycles: Cycles, suspects: Ints) -> list[int]:

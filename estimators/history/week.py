@@ -58,7 +58,8 @@ def size_without_incidents(counts: Array, usual: Array) -> Array:
     """
     size = size_against(counts, usual)
     for _ in range(2):
-        expected, far = size * usual, 2 * _leeway(size * usual)
+        expected = size * usual
+        far = 2 * _leeway(expected)
         # A small count can be far out only upwards, and leaving out just those would be a bias.
         ordinary = np.abs(counts - expected) < np.where(far < expected, far, np.inf)
         without = size_against(np.where(ordinary, counts, np.nan), usual)

@@ -113,7 +113,8 @@ def pieces_of(template: str) -> list[Piece]:
 
 def places_in(pieces: list[Piece]) -> dict[str, int]:
     """Return the piece that each field is in, under its own name and under its usual one."""
-    own = {piece.name: i for i, piece in reversed(list(enumerate(pieces))) if piece.name.strip()}
+    named = [(i, piece.name) for i, piece in enumerate(pieces) if piece.name not in ("", PADDING)]
+    own = {name: i for i, name in reversed(named)}
     usual = {
         name: own[found[0]]
         for name, variables in USUAL_NAMES.items()
