@@ -1,5 +1,6 @@
 """The distinct keys of a column, so that later steps work once for each and not for each event."""
 
+import secrets
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,9 +9,16 @@ from numpy.typing import NDArray
 from crowdgauge.decode.text import Ints, Keys
 from estimators.compiled import loop
 
-# Hash tables spread keys by this. It differs between processes, so ids cannot be chosen to
-# collide; no result depends on it.
-SPREAD = np.random.default_rng().integers(2**64, dtype=np.uint64) | np.uint64(1)
+
+def new_spread() -> np.uint64:
+    """Return a factor by which a hash table spreads keys over its slots.
+
+    It is random, so ids cannot be chosen to collide. No result depends on it.
+    """
+    return np.uint64(secrets.randbits(64) | 1)
+
+
+SPREAD = new_spread()
 
 
 @dataclass(frozen=True, slots=True)

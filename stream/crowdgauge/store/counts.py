@@ -5,15 +5,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from crowdgauge.decode.distinct import Distinct, distinct
 from crowdgauge.decode.text import Ints, Keys, Rows, Text
 from crowdgauge.state.format import State
 from crowdgauge.store.columns import Flags, Rows32, grown, paired, spans
 from crowdgauge.store.key_index import KeyIndex
 from crowdgauge.store.names import Names
 from crowdgauge.store.panes import Panes, entries
+from crowdgauge.store.prefetch import AHEAD, prefetch
 from crowdgauge.store.ranking import busiest
 from crowdgauge.store.ring import PARTS, Ring
+from crowdgauge.store.tally import Tally, tally_of
 from estimators.compiled import loop
 from estimators.profile import Floats
 
@@ -23,10 +24,11 @@ _FEW_ROWS = 4096  # so many may stay free, so that a small table is not rebuilt 
 
 
 class Added(NamedTuple):
-    """Where a batch's events went: event i is counted in `rows[each.inverse[i]]`."""
+    """Where a batch's events went. For each entry of the tally, it has the row and its score."""
 
+    tally: Tally
     rows: Rows32
-    each: Distinct
+    scores: NDArray[Any]
 
 
 class SlidingCounts:
@@ -61,20 +63,19 @@ class SlidingCounts:
         return self.index.find(paired(keys, self.group_index.keys[groups]))
 
     def add(
-        self, texts: Text, groups: Rows32, places: Ints, cells: Ints, weights: Floats | None = None
+        self, texts: Text, groups: Rows32, places: Ints, weights: Floats | None = None
     ) -> Added:
-        """Count columns of events. `cells` has one number for each pair of group and place."""
-        each = distinct(paired(keys := texts.keys(), cells))
-        firsts, sums = each.firsts, each.sums(weights)
-        rows = self._count(keys[firsts], groups[firsts], places[firsts], each.counts, sums)
-        self._name(rows, texts, firsts)
-        return Added(rows, each)
+        """Count columns of events."""
+        added = self._count(tally_of(texts.keys(), groups, places, self.group_index.keys, weights))
+        self._name(added, texts, added.tally.firsts)
+        return added
 
     def expire(self, places: Ints) -> None:
         words, weights = self.panes.words(places)
         if len(words):
             rows, counts = entries(words)
-            self._retire(rows[self._take_out(rows, places, counts, weights) == 0])
+            left = self._take_out(rows, self.groups.take(rows), places, counts, weights)
+            self._retire(rows[left == 0])
 
     def busiest(self, labels: Rows32, limits: Ints, scores: NDArray[Any] | None = None) -> Ints:
         """Return the busiest rows of each label. Groups with one label are ranked together."""
@@ -129,7 +130,8 @@ class SlidingCounts:
             at = np.repeat(places, np.diff(ends.clip(span.start, span.stop), prepend=span.start))
             kept = slice(None) if keep is None else np.flatnonzero(keep[saved])
             weights = state["weights"][span][kept] if self.weighted else None
-            self._put_in(rows[saved[kept]], at[kept], counts[kept], weights)
+            own = rows.take(saved[kept])
+            self._put_in(own, self.groups.take(own), at[kept], counts[kept], weights)
         named = rows[state["named"]]
         self.names.give(named[named >= 0], Text.packed(*map(np.array, state["names"]))[named >= 0])
         self._prune_names()
@@ -178,32 +180,33 @@ class SlidingCounts:
         self.names.numbers = grown(self.names.numbers, size)
         self._floors = grown(self._floors, self.group_index.rows_used)
 
-    def _count(
-        self, keys: Keys, groups: Rows32, places: Ints, counts: Ints, weights: Floats | None = None
-    ) -> Rows32:
-        rows = self.index.add(paired(keys, self.group_index.keys[groups]))
+    def _count(self, tally: Tally) -> Added:
+        rows = self.index.add(tally.keys)
         self._make_room()
-        self.groups[rows] = groups
-        self._put_in(rows, places, counts, weights)
-        return rows
+        self._put_in(rows, tally.groups, tally.places, tally.counts, tally.weights)
+        return Added(tally, rows, self._scores(rows))
 
-    def _put_in(self, rows: Rows32, places: Ints, counts: Ints, weights: Floats | None) -> Flags:
+    def _put_in(
+        self, rows: Rows32, groups: Rows32, places: Ints, counts: Ints, weights: Floats | None
+    ) -> Flags:
         """Add the counts, and return which rows are new to their panes."""
-        self._shift(rows, counts)
+        self._shift(rows, groups, counts)
         return self.panes.add(rows, places, counts, weights)
 
-    def _take_out(self, rows: Rows32, places: Ints, counts: Ints, weights: Floats | None) -> Ints:
+    def _take_out(
+        self, rows: Rows32, groups: Rows32, places: Ints, counts: Ints, weights: Floats | None
+    ) -> Ints:
         """Remove whole panes, whose entries these are. Return each row's count after its entry."""
         self.panes.clear(places)
-        return self._shift(rows, -counts)
+        return self._shift(rows, groups, -counts)
 
-    def _shift(self, rows: Rows32, by: Ints) -> Ints:
+    def _shift(self, rows: Rows32, groups: Rows32, by: Ints) -> Ints:
         """Change the rows' counts in turn, and return each count just after its change."""
         self._total += int(by.sum())
         if self._total >= 2**31:
             self.counts = self.counts.astype(np.int64, copy=False)
         after = np.empty(len(rows), np.int64)
-        _shift(self.counts, rows, by, after)
+        _shift(self.counts, self.groups, rows, groups, by, after)
         return after
 
     def _retire(self, rows: Rows32) -> None:
@@ -222,20 +225,20 @@ class SlidingCounts:
     ) -> tuple[NDArray[Any], Rows32, Keys, Rows32]:
         return scores, self.names.numbers[rows], self.index.keys[rows], self.groups[rows]
 
-    def _scores(self, rows: Rows) -> NDArray[Any]:
+    def _scores(self, rows: Rows32 | Ints) -> NDArray[Any]:
         """Return what rows earn their names by. It is above 0 in a row that has events."""
-        return self.counts[rows]
+        return self.counts.take(rows)
 
     def _naming(self) -> tuple[Ints, Floats]:
         """Return, by group, how many names are kept, and a score above which all are."""
         return np.full(len(self._floors), self._kept), np.full(len(self._floors), np.inf)
 
-    def _name(self, rows: Rows32, texts: Text, firsts: Ints) -> None:
+    def _name(self, added: Added, texts: Text, firsts: Ints) -> None:
         """Name those of the rows that have earned it. `texts[firsts]` are their names."""
-        due = np.flatnonzero(self.names.numbers[rows] == 0)
-        due = due[self._scores(rows[due]) > self._floors[self.groups[rows[due]]]]
+        due = np.flatnonzero(added.scores > self._floors.take(added.tally.groups))
+        due = due[self.names.numbers.take(added.rows.take(due)) == 0]
         if len(due):
-            self.names.give(rows[due], texts[firsts[due]])
+            self.names.give(added.rows[due], texts[firsts[due]])
             if self.names.stored > self._prune_at:
                 self._prune_names()
 
@@ -258,7 +261,14 @@ class SlidingCounts:
 
 
 @loop
-def _shift(counts: NDArray[Any], rows: Rows32, by: Ints, after: Ints) -> None:
+def _shift(
+    counts: NDArray[Any], row_groups: Rows32, rows: Rows32, groups: Rows32, by: Ints, after: Ints
+) -> None:
+    """A row takes its group with its first events."""
     for i in range(len(rows)):
-        counts[rows[i]] += by[i]
-        after[i] = counts[rows[i]]
+        prefetch(counts, np.int64(rows[min(i + AHEAD, len(rows) - 1)]))
+        row = np.uint32(rows[i])
+        if not counts[row]:
+            row_groups[row] = groups[i]
+        counts[row] += by[i]
+        after[i] = counts[row]

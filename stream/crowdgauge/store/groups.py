@@ -6,12 +6,13 @@ from msgspec.structs import replace
 from crowdgauge.decode.distinct import distinct
 from crowdgauge.decode.text import Ints, Keys, Text, key_of
 from crowdgauge.state.format import State
-from crowdgauge.store.columns import Flags, Rows32, grown, paired
+from crowdgauge.store.columns import Flags, Rows32, grown
 from crowdgauge.store.counts import SlidingCounts
 from crowdgauge.store.histogram import MAX_GROUPS
 from crowdgauge.store.key_index import positions
 from crowdgauge.store.ring import NEVER, PARTS, Ring
 from crowdgauge.store.snapshot import OTHER, WHOLE, Groups, GroupSizes, key_array
+from crowdgauge.store.tally import tally_of
 from estimators.profile import Floats
 
 NO_GROUP = "(none)"  # an empty label would be the whole stream's series
@@ -111,17 +112,17 @@ class GroupTable(SlidingCounts):
     def add_to_whole(self, events_by_place: Ints, places: Ints, weights: Floats | None) -> None:
         held = np.flatnonzero(events_by_place)
         sums = None if weights is None else np.asarray(np.bincount(places, weights)[held], float)
-        self._put_in(np.zeros(len(held), np.int32), held, events_by_place[held], sums)
+        whole = np.zeros(len(held), np.int32)
+        self._put_in(whole, whole, held, events_by_place[held], sums)
 
-    def add_events(
-        self, names: Text, groups: Rows32, places: Ints, cells: Ints, weights: Floats | None
-    ) -> None:
+    def add_events(self, names: Text, groups: Rows32, places: Ints, weights: Floats | None) -> None:
         """Count events in the groups that `rows_of` gave them."""
-        each = distinct(paired(WHOLE, cells))
-        rows = groups[each.firsts]
-        self._put_in(rows, places[each.firsts], each.counts, each.sums(weights))
-        new = np.flatnonzero((self.names.numbers[rows] == 0) & (rows >= _FIXED_ROWS))
-        self.names.give(rows[new], names[each.firsts[new]])
+        tally = tally_of(np.zeros(len(groups), np.uint64), groups, places, self.index.keys, weights)
+        rows = tally.groups
+        self._put_in(rows, np.zeros_like(rows), tally.places, tally.counts, tally.weights)
+        new = np.flatnonzero((self.names.numbers.take(rows) == 0) & (rows >= _FIXED_ROWS))
+        if len(new):
+            self.names.give(rows[new], names[tally.firsts[new]])
 
     def mark_partial(self, rows: Rows32 | Ints, until: int | Ints) -> None:
         self._partial_until[rows] = until - NEVER

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from crowdgauge.decode.distinct import SPREAD, home_slot, next_slot
+from crowdgauge.decode.distinct import home_slot, new_spread, next_slot
 from crowdgauge.decode.text import Ints, Keys, mix
 from crowdgauge.store.columns import Flags, Rows32
 from crowdgauge.store.key_index import MOST_LOAD
@@ -40,6 +40,8 @@ class Panes:
         self._used = self._touched = self._pack_at = 0  # in words
         self._starts, self._slots, self.sizes = np.zeros((3, panes), np.int64)
         self._active = np.zeros(panes, np.bool_)
+        # It has its own, since rows that came in the order of another table's slots would pile up.
+        self._spread = new_spread()
 
     @property
     def nbytes(self) -> int:
@@ -58,7 +60,7 @@ class Panes:
             self._grow(np.flatnonzero(full), (expected[full] / MOST_LOAD).astype(np.int64) + 2)
         new = np.empty(len(rows), np.bool_)
         added = rows, places, counts, _NO_WEIGHTS if weights is None else weights
-        _add(*self._arrays, self.sizes, SPREAD, *added, new)
+        _add(*self._arrays, self.sizes, self._spread, *added, new)
         return new
 
     def words(self, places: Ints) -> tuple[Keys, Floats | None]:
@@ -67,7 +69,7 @@ class Panes:
         weights = np.empty(len(words) * self._weighted)
         offsets = np.zeros_like(self._starts)
         offsets[places] = np.cumsum(self.sizes[places]) - self.sizes[places]
-        _move(*self._arrays, words, weights, offsets, self.sizes, places, SPREAD)
+        _move(*self._arrays, words, weights, offsets, self.sizes, places, self._spread)
         return words, weights if self._weighted else None
 
     def picked(self, rows: Ints, most: int) -> tuple[Rows32, Ints, Ints, Floats | None]:
@@ -78,7 +80,7 @@ class Panes:
         found, slots, places = np.empty((3, most + 1), np.int64)
         tables, picks = (self._words, self._starts, self._slots), (found, slots, places)
         if len(rows) * np.count_nonzero(self.sizes) * _SLOTS_A_SEARCH < self._used:
-            size = _search(*tables, self.sizes, SPREAD, rows, np.argsort(rows), *picks)
+            size = _search(*tables, self.sizes, self._spread, rows, np.argsort(rows), *picks)
         else:
             targets = np.full(rows.max(initial=0) + 2, -1, np.int32)
             targets[rows] = np.arange(len(rows))
@@ -120,7 +122,7 @@ class Panes:
             self._pack(more)
         starts, slots = self._starts.copy(), self._slots.copy()
         starts[places], slots[places] = self._used + np.cumsum(wanted) - wanted, wanted
-        _move(*self._arrays, self._words, self._weights, starts, slots, places, SPREAD)
+        _move(*self._arrays, self._words, self._weights, starts, slots, places, self._spread)
         self._starts, self._slots, self._used = starts, slots, self._used + more
         self._touched = max(self._touched, self._used)
 
@@ -139,7 +141,7 @@ class Panes:
             weights, self._used, self._touched = np.zeros(len(words) * self._weighted), used, used
         else:
             places = places[((starts != self._starts) | (slots != self._slots))[places]]
-        _move(*self._arrays, words, weights, starts, slots, places, SPREAD)
+        _move(*self._arrays, words, weights, starts, slots, places, self._spread)
         words[used : self._used], weights[used : self._used] = 0, 0
         packed = slots < self._slots
         for start, end in zip(starts[packed], (starts + slots)[packed], strict=True):
@@ -163,8 +165,8 @@ def _row_in(word: np.uint64) -> np.uint64:
 
 @loop
 def _home(slots: int, spread: np.uint64, tag: np.uint64) -> int:
-    """Salt the row by the size, since rows that come in another table's order would pile up."""
-    return home_slot(mix(tag + np.uint64(slots)), spread, slots)
+    """Rows lie in the same order in a table of any size, so one that grows is written in turn."""
+    return home_slot(mix(tag), spread, slots)
 
 
 @loop

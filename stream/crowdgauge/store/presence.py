@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crowdgauge.decode.text import Ints
-from crowdgauge.store.columns import Rows32
+from crowdgauge.store.columns import Flags, Rows32
 from crowdgauge.store.histogram import Histogram
 from crowdgauge.store.panes import Panes
+from crowdgauge.store.prefetch import AHEAD, prefetch
 from crowdgauge.store.ring import Ring
 from estimators.compiled import loop
 
@@ -31,29 +32,48 @@ class Presence:
     def nbytes(self) -> int:
         return self.marks.nbytes + self.histogram.nbytes
 
-    def enter(self, rows: Rows32, groups: Rows32, places: Ints) -> None:
-        """Note that each of these rows has its first event in a pane."""
-        self._change(rows, groups, self._bits[places], -1, int(not self._has_bits))
+    def enter(self, rows: Rows32, groups: Rows32, places: Ints, new: Flags) -> None:
+        """Note that the rows which are `new` have their first events in the panes at `places`."""
+        self._change(rows, groups, new, self._bits.take(places), -1, int(not self._has_bits))
 
     def leave(self, rows: Rows32, groups: Rows32, places: Ints, panes: Panes) -> None:
         """Note that the panes at these places, which held these rows, are no longer in `panes`."""
         touched = int(np.bitwise_or.reduce(self._bits[places]))
         still = np.zeros_like(self.marks)
         panes.marks(np.flatnonzero(self._bits & touched), self._bits, still)
-        self._change(rows, groups, still[rows].astype(np.int64), ~touched, -(not self._has_bits))
+        everyone, bits = np.ones(len(rows), np.bool_), still.take(rows).astype(np.int64)
+        self._change(rows, groups, everyone, bits, ~touched, -(not self._has_bits))
 
-    def _change(self, rows: Rows32, groups: Rows32, bits: Ints, mask: int, step: int) -> None:
-        before, after = values = np.empty((2, len(rows)), np.int64)
-        _change(self.marks, rows, bits, mask, step, before, after)
+    def _change(
+        self, rows: Rows32, groups: Rows32, due: Flags, bits: Ints, mask: int, step: int
+    ) -> None:
+        values, moved = np.empty((2, len(rows)), np.int64), np.empty(len(rows), np.int32)
+        size = _change(self.marks, rows, groups, due, bits, mask, step, moved, *values)
         if self._counts_bits:
-            values[:] = np.bitwise_count(values)
-        self.histogram.move(groups, before, after)
+            values[:, :size] = np.bitwise_count(values[:, :size])
+        self.histogram.move(moved[:size], *values[:, :size])
 
 
 @loop
 def _change(
-    marks: NDArray[Any], rows: Rows32, bits: Ints, mask: int, step: int, before: Ints, after: Ints
-) -> None:
-    for i in range(len(rows)):
-        before[i] = marks[rows[i]]
-        marks[rows[i]] = after[i] = (before[i] & mask | bits[i]) + step
+    marks: NDArray[Any],
+    rows: Rows32,
+    groups: Rows32,
+    due: Flags,
+    bits: Ints,
+    mask: int,
+    step: int,
+    moved: Rows32,
+    before: Ints,
+    after: Ints,
+) -> int:
+    """Mark the rows that are `due`. List the groups and marks that change, and return how many."""
+    size = 0
+    for i in range(len(rows)):  # It has no branch, since about half of the rows are due.
+        prefetch(marks, np.int64(rows[min(i + AHEAD, len(rows) - 1)]))
+        row, at = np.uint32(rows[i]), np.uint64(size)
+        old = np.int64(marks[row])
+        marks[row] = mark = old + due[i] * ((old & mask | bits[i]) + step - old)
+        moved[at], before[at], after[at] = groups[i], old, mark
+        size += mark != old
+    return size

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from crowdgauge.decode.distinct import distinct
 from crowdgauge.decode.text import Ints, Keys, Text
 from crowdgauge.state.format import State
-from crowdgauge.store.columns import Flags, Rows32, grown, paired
+from crowdgauge.store.columns import Flags, Rows32, grown
 from crowdgauge.store.counts import Added, SlidingCounts
 from crowdgauge.store.key_index import KeyIndex, positions
 from crowdgauge.store.names import Names
@@ -19,6 +19,7 @@ from crowdgauge.store.snapshot import (
     WindowSnapshot,
 )
 from crowdgauge.store.symbols import SymbolTable
+from crowdgauge.store.tally import tally_of
 from crowdgauge.store.trails import tags_in, tags_of
 from crowdgauge.store.users import UserTable
 from estimators.profile import Floats
@@ -45,13 +46,15 @@ class StepTable(SlidingCounts):
 
     def admit(self, added: Added, names: Text) -> None:
         """Begin to follow those of a batch's users, whose `names` these are, who have earned it."""
-        users, rows = self._users, added.rows
-        groups, costs = users.groups[rows], users.costs[rows]
-        due = costs > users.floors.by_group().clip(self._entry[2])[groups]
-        if not groups[:1].any():
-            due |= (users.counts[rows] > self._entry[0]) | (costs > self._entry[1])
-        firsts = added.each.firsts[due]
-        firsts = firsts[self.group_index.find(names.keys()[firsts]) < 0]
+        users, groups, costs = self._users, added.tally.groups, added.scores
+        floors = users.floors.by_group().clip(self._entry[2])
+        if groups[:1].any():
+            due = costs > floors.take(groups)
+        else:
+            counts = users.counts.take(added.rows) if users.weighted else costs
+            due = (counts > self._entry[0]) | (costs > min(floors[0], self._entry[1]))
+        firsts = added.tally.firsts.compress(due)
+        firsts = firsts[self.group_index.find(names.keys().take(firsts)) < 0]
         if len(firsts):
             new = names[firsts[distinct(names.keys()[firsts]).firsts]]
             if self.group_index.size + len(new) > self._most:
@@ -60,13 +63,11 @@ class StepTable(SlidingCounts):
 
     def add_steps(self, added: Added, pairs: Keys, places: Ints, symbols: Text) -> None:
         """Count the whole stream's events, as far as they are those of users who are followed."""
-        followed = self.group_index.find(self._users.index.keys[added.rows])
-        events = np.flatnonzero((followed >= 0).take(added.each.inverse))
-        groups, places = followed.take(added.each.inverse.take(events)), places.take(events)
-        each = distinct(paired(pairs.take(events), groups * np.int64(self.ring.panes) + places))
-        at = each.firsts
-        rows = self._count(pairs[events[at]], groups[at], places[at], each.counts)
-        self._name(rows, symbols, events[at])
+        followed = self.group_index.find(added.tally.keys).take(added.tally.inverse)
+        events = np.flatnonzero(followed >= 0)
+        columns = pairs.take(events), followed.take(events), places.take(events)
+        steps = self._count(tally_of(*columns, self.group_index.keys))
+        self._name(steps, symbols, events.take(steps.tally.firsts))
 
     def expire(self, places: Ints) -> None:
         """Call it after the users have expired, so that newcomers need only beat what is left."""

@@ -25,7 +25,7 @@ class Steps:
     """Each of some events, with the one before it among its user's."""
 
     pairs: Keys  # as `pair_of` makes them; the earlier tag is 0 if there is none in the window
-    places: Rows32  # of the earlier of the two, or -1
+    places: Ints  # of the earlier of the two, or -1
     doubtful: Ints  # by place: the pairs whose order is not known
 
 
@@ -73,7 +73,7 @@ class Trails:
         all events come `in_time_order`.
         """
         size = len(symbols)
-        pairs, places = np.empty(size, np.uint64), np.empty(size, np.int32)
+        pairs, places = np.empty(size, np.uint64), np.empty(size, np.int64)
         doubtful = np.zeros(self._ring.panes, np.int64)
         events = times // self._tick, tags_of(symbols), partitions, panes
         moved = 0 if in_time_order else _MOVED
@@ -111,7 +111,7 @@ def _follow(
     oldest: int,
     moved: int,
     pairs: Keys,
-    places: Rows32,
+    places: Ints,
     doubtful: Ints,
 ) -> None:
     """Ticks and panes are stored by their low bits, which suffice within a window."""

@@ -18,6 +18,7 @@ from crowdgauge.store.snapshot import (
     Transitions,
     WindowSnapshot,
 )
+from crowdgauge.store.tally import tally_of
 from crowdgauge.store.trails import Steps, pair_of, tags_in, tags_of
 
 # If more of the pairs than this are in doubtful order, none is reported. A higher share would bear
@@ -41,13 +42,12 @@ class TransitionTable(SlidingCounts):
 
     def add_steps(self, steps: Steps, groups: Rows32) -> None:
         """Count the steps of the whole stream, or those within groups."""
-        each = distinct(paired(steps.pairs, groups * np.int64(self.ring.panes) + steps.places))
-        real = steps.places[each.firsts] >= 0
-        firsts, counts = each.firsts[real], each.counts[real]
-        places = steps.places[firsts].astype(np.int64)
-        self._count(steps.pairs[firsts], groups[firsts], places, counts)
+        events = steps.pairs, groups, steps.places
+        if len(real := np.flatnonzero(steps.places >= 0)) < len(groups):
+            events = steps.pairs.take(real), groups.take(real), steps.places.take(real)
+        tally = self._count(tally_of(*events, self.group_index.keys)).tally
         if not groups[:1].any():
-            np.add.at(self._pairs, places, counts)
+            np.add.at(self._pairs, tally.places, tally.counts)
             self._doubtful += steps.doubtful
 
     def expire(self, places: Ints) -> None:

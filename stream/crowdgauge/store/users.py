@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import asdict, replace
 from numpy.typing import NDArray
 
-from crowdgauge.decode.text import Ints, Keys, Rows, Text
+from crowdgauge.decode.text import Ints, Keys, Text
 from crowdgauge.state.format import State
 from crowdgauge.store import sampling
 from crowdgauge.store.columns import Flags, Rows32, grown, paired, spans
@@ -131,7 +131,7 @@ class UserTable(SlidingCounts):
     def note_groups(self, whole: Added, groups: Rows32) -> None:
         """Take the group of each of the events that were just added to the whole stream."""
         self._latest_groups = grown(self._latest_groups, self.index.rows_used)
-        self._latest_groups[whole.rows] = groups[whole.each.firsts]
+        self._latest_groups.put(whole.rows, groups.take(whole.tally.firsts))
 
     def rows_in_groups(self, keys: Keys, rows: Ints) -> tuple[Ints, Rows32]:
         """Given distinct users and their `rows`, return their rows in real groups, and whose.
@@ -243,12 +243,9 @@ class UserTable(SlidingCounts):
             np.add.at(underweight, at, shed.costliest_dropped)
         return level[:-1], undercount[:-1], underweight[:-1]
 
-    def _scores(self, rows: Rows) -> Scores:
-        return (
-            np.maximum(self._rough[rows], TRACE, dtype=float)
-            if self.weighted
-            else self.counts[rows]
-        )
+    def _scores(self, rows: Rows32 | Ints) -> Scores:
+        costs = self.costs.take(rows)
+        return np.maximum(costs, TRACE, dtype=float) if self.weighted else costs
 
     def _naming(self) -> tuple[Ints, Floats]:
         kept, safe = super()._naming()
@@ -257,9 +254,9 @@ class UserTable(SlidingCounts):
         safe[: len(floors)] = floors * (1 - _ROUGHNESS)
         return kept, safe
 
-    def _name(self, rows: Rows32, texts: Text, firsts: Ints) -> None:
+    def _name(self, added: Added, texts: Text, firsts: Ints) -> None:
         np.minimum(self._floors, self._naming()[1], out=self._floors)
-        super()._name(rows, texts, firsts)
+        super()._name(added, texts, firsts)
 
     def _empty(self) -> None:
         super()._empty()
@@ -276,22 +273,24 @@ class UserTable(SlidingCounts):
         self.trails.rows = grown(self.trails.rows, self.index.rows_used)
         self._rough = grown(self._rough, self.index.rows_used * self.weighted)
 
-    def _put_in(self, rows: Rows32, places: Ints, counts: Ints, weights: Floats | None) -> Flags:
-        new = super()._put_in(rows, places, counts, weights)
+    def _put_in(
+        self, rows: Rows32, groups: Rows32, places: Ints, counts: Ints, weights: Floats | None
+    ) -> Flags:
+        new = super()._put_in(rows, groups, places, counts, weights)
         if weights is not None:
             np.add.at(self._rough, rows, weights.astype(np.float32))
-        entered = np.flatnonzero(new)
-        rows, places = rows[entered], places[entered]
         for presence in self.presences:
-            presence.enter(rows, self.groups[rows], places)
+            presence.enter(rows, groups, places, new)
         return new
 
-    def _take_out(self, rows: Rows32, places: Ints, counts: Ints, weights: Floats | None) -> Ints:
-        left = super()._take_out(rows, places, counts, weights)
+    def _take_out(
+        self, rows: Rows32, groups: Rows32, places: Ints, counts: Ints, weights: Floats | None
+    ) -> Ints:
+        left = super()._take_out(rows, groups, places, counts, weights)
         if weights is not None:
             np.subtract.at(self._rough, rows, weights.astype(np.float32))
         for presence in self.presences:
-            presence.leave(rows, self.groups[rows], places, self.panes)
+            presence.leave(rows, groups, places, self.panes)
         return left
 
     def _free(self, rows: Rows32) -> None:
@@ -300,9 +299,9 @@ class UserTable(SlidingCounts):
         if self.weighted:
             self._rough[rows] = 0
 
-    def _shift(self, rows: Rows32, by: Ints) -> Ints:
-        after = super()._shift(rows, by)
-        self.profile.move(self.groups[rows], after - by, after)
+    def _shift(self, rows: Rows32, groups: Rows32, by: Ints) -> Ints:
+        after = super()._shift(rows, groups, by)
+        self.profile.move(groups, after - by, after)
         return after
 
 

@@ -144,15 +144,14 @@ class WindowStore:
         events, places = batch[inside], places[inside]
         self.groups.add_to_whole(by_place, places, events.weights)
         self._floors.seconds = self._seconds()
-        whole = self._count(events, np.zeros(len(events), np.int32), panes[inside], places, places)
+        whole = self._count(events, np.zeros(len(events), np.int32), panes[inside], places)
         if self._order:
             keys, room = batch.texts["symbol"].keys(), self._budget.even_share() // _ORDER_SHARE
             self._order.count(0, keys, batch.partitions, panes, oldest, room)
         if names := batch.texts.get("group"):
             groups = self.groups.rows_of(names, self._room // _GROUP_BYTES, self._newest)
-            cells = groups[inside] * np.int64(self.ring.panes) + places
-            self.groups.add_events(names[inside], groups[inside], places, cells, events.weights)
-            self._count(events, groups[inside], panes[inside], places, cells)
+            self.groups.add_events(names[inside], groups[inside], places, events.weights)
+            self._count(events, groups[inside], panes[inside], places)
             if self.users and whole:
                 self.users.note_groups(whole[0], groups[inside])
             if self._order:
@@ -274,19 +273,19 @@ class WindowStore:
         return [each for each in tables if each]
 
     def _count(
-        self, events: Batch, groups: Rows32, panes: Ints, places: Ints, cells: Ints
+        self, events: Batch, groups: Rows32, panes: Ints, places: Ints
     ) -> tuple[Added, Steps] | None:
         """Count events in the whole stream, or each in its group. Return what their users did."""
         symbols = key_array()
         if self.symbols:
-            self.symbols.add(events.texts["symbol"], groups, places, cells)
+            self.symbols.add(events.texts["symbol"], groups, places)
             symbols = events.texts["symbol"].keys()
         if not self.users:
             return None
-        added = self.users.add(events.texts["user"], groups, places, cells, events.weights)
+        added = self.users.add(events.texts["user"], groups, places, events.weights)
         columns = events.times, symbols, events.partitions, panes
         steps = self.users.trails.follow(
-            added.rows, added.each.inverse, *columns, self.oldest, self._in_time_order
+            added.rows, added.tally.inverse, *columns, self.oldest, self._in_time_order
         )
         if self._transitions:
             self._transitions.add_steps(steps, groups)

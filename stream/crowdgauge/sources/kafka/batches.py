@@ -42,7 +42,7 @@ def list_batches(
     """
     view, data = memoryview(raw), np.frombuffer(raw, np.uint8)
     table = np.empty((len(raw) // _SMALLEST, SOUND + 1), np.int64)
-    table = table[: _read_headers(data, table)]
+    table = table[: _read_headers(data, table)].copy()  # so that the spare rows are freed at once
     spans = table[:, START : END + 1].tolist()
     sums = np.array(
         [crc32c(view[start + _CRC_COVERS_FROM : end]) for start, end in spans], np.int64
