@@ -15,6 +15,7 @@ from crowdgauge.config.units import SECOND, Limit
 from crowdgauge.decode.decoder import Decoder
 from crowdgauge.refit.activity import counts_report, with_rates
 from crowdgauge.refit.fits import refit
+from crowdgauge.refit.stages import alone
 from crowdgauge.simulation.crowd import SHAPES
 from crowdgauge.sources.file_format import format_of
 from crowdgauge.sources.file_reader import FileReader
@@ -120,7 +121,9 @@ def judged(log, start, seconds, observed=None, **settings):
     summary = summary_of(log, start, seconds, config, observed)
     seen = summary.activity
     report = counts_report(seen, summary.events, (summary.end - summary.start) / SECOND, config)
-    return with_rates(report, seen, refit(seen, config, None), config) if summary.events else report
+    if not summary.events:
+        return report
+    return with_rates(report, seen, alone(refit(seen, config, None)), config)
 
 
 def named(report):

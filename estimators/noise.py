@@ -135,16 +135,17 @@ def _mean_weights(weights: Weights) -> list[tuple[float, float]]:
     order = np.argsort(weights.costs)[np.count_nonzero(weights.costs == 0) :]
     costs, below = weights.costs[order], weights.users[order].cumsum()
     means, points = costs / weights.events[order], []
+    by_mean, ranks = means.argsort(), np.append(0.0, below / below[-1])
     for least, most in ((0.25, 0.75), (0.9, 1.0)):
-        shares = np.diff((below / below[-1]).clip(least, most), prepend=least)
-        points.append((_median(costs, shares), _median(means, shares)))
+        within = np.minimum(np.maximum(ranks, least), most)
+        shares = within[1:] - within[:-1]
+        points.append((_median(costs, shares), _median(means[by_mean], shares[by_mean])))
     return points
 
 
-def _median(values: Floats, shares: Floats) -> float:
-    order = np.argsort(values)
-    below = shares[order].cumsum()
-    return float(values[order[below.searchsorted(below[-1] / 2)]])
+def _median(ascending: Floats, shares: Floats) -> float:
+    below = shares.cumsum()
+    return float(ascending[below.searchsorted(below[-1] / 2)])
 
 
 def dispersion(profile: Profile, attendance: Attendance) -> float:

@@ -108,8 +108,8 @@ class PatternCounts:
         A code outside 0..K-1, such as -1, is a symbol that never occurred. `all_repeats` still
         covers the symbols left out.
         """
-        index = self._index(np.append(np.asarray(codes, dtype=np.int64), -1))
-        repeats = np.vstack([self.repeats, np.zeros(2)])[index[:-1]]
+        index = self._index(np.concatenate([np.asarray(codes, dtype=np.int64), [-1]]))
+        repeats = np.concatenate([self.repeats, np.zeros((1, 2))]).take(index[:-1], axis=0)
         patterns = self.patterns.take(index, axis=0).take(index, axis=1)
         return PatternCounts(self.overlapping, patterns, repeats, self.all_repeats)
 

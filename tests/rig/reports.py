@@ -1,5 +1,7 @@
 """A Report with every field filled in by hand, for testing the views."""
 
+from crowdgauge.refit.fits import refit
+from crowdgauge.refit.stages import alone
 from crowdgauge.report import (
     ActivityReport,
     ForecastRecord,
@@ -65,6 +67,10 @@ INCIDENT = Incident(
     summary="silent had 0 users in 1h against a usual 20, since Tue 22:13 UTC",
 )
 REPORT = Report("shop", "1h", None, RECORDS, 1.7e9, 1.7e9 + 3600, False, ACTIVITY, SYMBOLS)
+
+
+def fits_of(*arguments, **options):
+    return alone(refit(*arguments, **options))
 
 
 def metrics_of(reports):

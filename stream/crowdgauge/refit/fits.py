@@ -10,6 +10,7 @@ import estimators
 from crowdgauge.config.model import Counting
 from crowdgauge.refit.curves import HORIZONS, count_bins
 from crowdgauge.refit.heavy import HeavyUsers, heavy_users
+from crowdgauge.refit.stages import Stages
 from crowdgauge.state.format import State
 from crowdgauge.store.summary import ActivitySummary
 from estimators import Estimate, Fit, Noise, TrueRates, warm_start, warm_state
@@ -53,7 +54,7 @@ def refit(
     warm: Fits | None,
     with_curves: bool = True,
     limit: float | None = None,
-) -> Fits:
+) -> Stages[Fits]:
     """Fit a window that has users, starting from `warm`, which is returned if nothing changed.
 
     `limit` is the automatic limit from history, in cost a second. A limit that is set overrides it.
@@ -65,6 +66,7 @@ def refit(
     rates = estimators.fit_poisson(
         seen.profile, method=method, warm=warm.rates if warm else None, sample_rate=sample_rate
     )
+    yield
     forecast = estimators.forecast(
         seen.sample.profile if seen.sample else seen.profile,
         seen.attendance,
@@ -74,11 +76,15 @@ def refit(
         sample_rate=sample_rate,
         warm=warm.forecast if warm else None,
     )
+    yield
     new_users, audience, *ahead = forecast.at_horizons(
         [1], [config.horizon, *HORIZONS * with_curves]
     )
+    yield
     kept, model = rates.compact(), _true_rates(seen, rates, warm.true_rates if warm else None)
+    yield
     heavy, model = heavy_users(seen, model, limit, config)
+    yield
     return Fits(
         kept,
         kept if forecast.fit is rates else forecast.fit.compact(),

@@ -1,6 +1,6 @@
 """Turns one stream's snapshots into Reports, remembering its fits and its history."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -9,6 +9,7 @@ from crowdgauge.config.units import SECOND
 from crowdgauge.refit.activity import counts_report, forecasts_of, with_forecasts, with_rates
 from crowdgauge.refit.fits import Fits, refit
 from crowdgauge.refit.heavy import with_flags
+from crowdgauge.refit.stages import MOST_TOGETHER, Stages, alone, together
 from crowdgauge.refit.stream_history import StreamHistory
 from crowdgauge.refit.symbols import symbol_report
 from crowdgauge.refit.transitions import most_changed
@@ -54,8 +55,10 @@ class Refitter:
             summaries, usual = Summaries(window, self._config), self.history.usual_users(window)
             if keep:
                 reports.append(self.whole_report(snapshot, window, summaries[None]))
-            for group in sorted(filter(None, summaries.rows)):
-                reports.append(self.group_report(snapshot.records, summaries[group], usual, keep))
+            groups = sorted(filter(None, summaries.rows))
+            for start in range(0, len(groups), MOST_TOGETHER):
+                some = [summaries[group] for group in groups[start : start + MOST_TOGETHER]]
+                reports += self.group_reports(snapshot.records, some, usual, keep)
         return reports
 
     def whole_report(self, snapshot: Snapshot, window: WindowSnapshot, whole: Summary) -> Report:
@@ -64,7 +67,7 @@ class Refitter:
             self.history.on_close(closed)
         self.history.catch_up()
         self._limits[window.window] = self.history.limit(window)
-        report, fits = self._report(snapshot.records, whole, keep=True)
+        report, fits = alone(self._report(snapshot.records, whole, keep=True))
         self.history.judge_users(window, whole, fits)
         report = self._with_open_incidents(report, whole, fits)
         own = forecasts_of(whole.activity, fits) if whole.activity and fits else (None, None)
@@ -94,16 +97,22 @@ class Refitter:
             symbols = replace(symbols, usual=outlook.usual_mix, changed_transitions=changed)
         return replace(report, activity=activity, symbols=symbols, judged=outlook.judged)
 
-    def group_report(
-        self, records: Records, summary: Summary, usual: Mapping[int, Estimate], keep: bool = True
-    ) -> Report:
-        """Fit one group. `usual` has the usual users of each, by key."""
-        report, fits = self._report(records, summary, keep)
-        report = self._with_open_incidents(report, summary, fits)
-        if report.activity and usual and not summary.overflow:
-            users = usual.get(group_key(summary.group or ""))
-            return replace(report, activity=replace(report.activity, usual_users=users))
-        return report
+    def group_reports(
+        self,
+        records: Records,
+        summaries: Sequence[Summary],
+        usual: Mapping[int, Estimate],
+        keep: bool = True,
+    ) -> list[Report]:
+        """Fit some groups of one window. `usual` has the usual users of each, by key."""
+        reports, made = [], together([self._report(records, each, keep) for each in summaries])
+        for summary, (report, fits) in zip(summaries, made, strict=True):
+            report = self._with_open_incidents(report, summary, fits)
+            if report.activity and usual and not summary.overflow:
+                users = usual.get(group_key(summary.group or ""))
+                report = replace(report, activity=replace(report.activity, usual_users=users))
+            reports.append(report)
+        return reports
 
     def lend_start(self, window: str, lender: str, group: str) -> None:
         """Let a group that has no fit start from another's, which halves the time if they match.
@@ -138,7 +147,9 @@ class Refitter:
         activity = with_flags(report.activity, summary.activity, keys, fits.heavy)
         return replace(report, activity=activity)
 
-    def _report(self, records: Records, summary: Summary, keep: bool) -> tuple[Report, Fits | None]:
+    def _report(
+        self, records: Records, summary: Summary, keep: bool
+    ) -> Stages[tuple[Report, Fits | None]]:
         """Return what the window alone says, and its fits if it has users."""
         place, config = (summary.window, summary.group), self._config
         start, end = (None if t is None else t / SECOND for t in (summary.start, summary.end))
@@ -151,7 +162,8 @@ class Refitter:
                     self._group_curves or not keep or not summary.group or summary.overflow
                 )
                 warm, limit = self._fits.get(place), self._limits.get(summary.window)
-                fits = refit(seen, config, warm if keep else None, with_curves, limit)
+                yield
+                fits = yield from refit(seen, config, warm if keep else None, with_curves, limit)
                 if keep:
                     self._fits[place] = fits
                 # Only the whole stream's forecasts are checked. Its groups' widen along with them.
@@ -159,6 +171,7 @@ class Refitter:
                 activity = with_rates(
                     with_forecasts(activity, seen, fits, widening), seen, fits, config
                 )
+        yield
         if mix := summary.symbols:
             symbols = replace(symbol_report(mix, config), overflow=mix.overflow)
         return Report(

@@ -16,6 +16,7 @@ from crowdgauge.refit.activity import forecasts_of
 from crowdgauge.refit.fits import Fits, refit
 from crowdgauge.refit.incidents import INCIDENTS_KEPT, described, judged_window, with_id
 from crowdgauge.refit.observation import history_time, observation_of
+from crowdgauge.refit.stages import alone
 from crowdgauge.refit.unused_limits import UnusedLimits
 from crowdgauge.refit.user_incidents import UserIncidents
 from crowdgauge.report import ForecastRecord, Incident
@@ -145,7 +146,7 @@ class StreamHistory:
         # Until history has a limit, only a fit can tell whom it must not learn from.
         with_fit |= limit is None and None not in self._config.limits
         if with_fit and turned and seen.whole and users and users.profile.users:
-            fits = refit(users, self._config, self._fits.get(name), False, limit)
+            fits = alone(refit(users, self._config, self._fits.get(name), False, limit))
             self._fits[name] = fits
             new_users, audience = forecasts_of(users, fits)
             seen = replace(seen, new_users=new_users, audience=audience)

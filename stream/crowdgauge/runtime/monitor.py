@@ -149,13 +149,13 @@ class Monitor:
                     self._refit_due.wait(due - began)
 
     def _fit_groups(self, deadline: float, interrupted: Callable[[], bool]) -> bool:
-        """Fit a group of each stream in turn until the deadline. Return whether any was due."""
+        """Fit each stream's next groups in turn until the deadline. Return whether any was due."""
         reporters, any_due = self._reporters.values(), False
         histories = sum(each.runner.refitter.history.nbytes for each in reporters)
         room = self._budget.for_reports_beside(histories)
         while pending := [each for each in reporters if self._has_groups_due(each)]:
             for reporter in pending:
-                reporter.refit_next_group()
+                reporter.refit_next_groups()
                 others = sum(each.nbytes for each in reporters) - reporter.nbytes
                 reporter.fit_in(max(room - others, room // len(reporters)))
             any_due = True

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from crowdgauge.config.units import SECOND
 from crowdgauge.published import Census
+from crowdgauge.refit.stages import MOST_TOGETHER
 from crowdgauge.report import Notice, Records, Report
 from crowdgauge.runtime.freshness import Freshness
 from crowdgauge.store.groups import group_key
@@ -25,6 +26,7 @@ from estimators import Estimate
 # while the next is joined. Its objects and the replies in JSON take about four times more.
 _COPIES = 9
 _REPORT_BYTES = 2**15  # besides its text: the report and its warm start
+_TURN_SECONDS = 0.05  # for the groups that are fitted together, while all else waits
 
 
 def report_bytes(text_bytes: int) -> int:
@@ -60,6 +62,7 @@ class Reporter:
         self._freshness = Freshness(runner.config, runner.now())
         self._served: dict[str, dict[str | None, Served]] = {}  # by window and group
         self._due: list[tuple[str, str]] = []  # windows and groups, with the next one last
+        self._together = 1  # so many groups are fitted next
         self._last_fitted: dict[str, str] = {}  # a group, by window
         self._summaries: dict[str, Summaries] = {}
         self._usual: dict[str, dict[int, Estimate]] = {}  # users, by window and group
@@ -131,13 +134,22 @@ class Reporter:
         runner.refitter.keep_only({*ages, *((window, None) for window in self._summaries)})
         self.nbytes = sum(each.nbytes for each in self.served())
 
-    def refit_next_group(self) -> None:
-        window, group = self._due.pop()
-        # New groups come in order of size, so the last one is the most like this.
-        self.runner.refitter.lend_start(window, self._last_fitted.get(window, group), group)
-        self._last_fitted[window] = group
-        summary = self._summaries[window][group]
-        self._serve(self.runner.refitter.group_report(self.records, summary, self._usual[window]))
+    def refit_next_groups(self) -> None:
+        """Fit the next few groups. The longer each has been taking, the fewer they are."""
+        refitter, began, by_window = self.runner.refitter, time.monotonic(), defaultdict(list)
+        for _ in range(count := min(self._together, len(self._due))):
+            window, group = self._due.pop()
+            by_window[window].append(group)
+        for window, groups in by_window.items():
+            # New groups come in order of size, so the last one fitted is the most like these.
+            for group in groups:
+                refitter.lend_start(window, self._last_fitted.get(window, group), group)
+            self._last_fitted[window] = groups[-1]
+            summaries = [self._summaries[window][group] for group in groups]
+            for report in refitter.group_reports(self.records, summaries, self._usual[window]):
+                self._serve(report)
+        in_time = int(count * _TURN_SECONDS / max(time.monotonic() - began, 1e-6))
+        self._together = max(1, min(in_time, self._together + 1, MOST_TOGETHER))
         if not self._due:
             self._summaries = {}
 

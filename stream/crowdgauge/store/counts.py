@@ -57,10 +57,10 @@ class SlidingCounts:
         return sum(part.nbytes for part in parts)
 
     def keys(self, rows: Rows) -> Keys:
-        return paired(self.index.keys[rows], self.group_index.keys[self.groups[rows]])
+        return paired(self.index.keys[rows], self.group_index.keys.take(self.groups[rows]))
 
     def find(self, keys: Keys, groups: Rows32) -> Rows32:
-        return self.index.find(paired(keys, self.group_index.keys[groups]))
+        return self.index.find(paired(keys, self.group_index.keys.take(groups)))
 
     def add(
         self, texts: Text, groups: Rows32, places: Ints, weights: Floats | None = None

@@ -3,12 +3,29 @@
 import numpy as np
 from msgspec.structs import replace
 
+from crowdgauge.store.columns import paired
 from crowdgauge.store.key_index import positions
 from crowdgauge.store.ring import PARTS
-from crowdgauge.store.snapshot import BINS_PER_OCTAVE, WHOLE, Costs, TopUsers, WindowSnapshot
-from estimators.noise import Weights, weight_spread
+from crowdgauge.store.snapshot import (
+    BINS_PER_OCTAVE,
+    WHOLE,
+    Costs,
+    GroupRows,
+    TopUsers,
+    WindowSnapshot,
+)
+from estimators.noise import weight_spread
+from estimators.profile import Floats
 
 SPREAD_USERS = 256  # more are steadier, and have too few events to show a rare large weight
+
+
+class UserWeights(GroupRows, frozen=True):
+    """Each row stands for so many `users`, who each have this weight and so many events."""
+
+    weight: Floats = np.zeros(0)
+    events: Floats = np.zeros(0)
+    users: Floats = np.zeros(0)
 
 
 def listed_users(window: WindowSnapshot, parts: list[int]) -> TopUsers:
@@ -36,9 +53,10 @@ def spread_of_weights(window: WindowSnapshot) -> float:
     return weight_spread(rows[known].astype(np.int64), panes.count[known], panes.cost[known])
 
 
-def weights_of(bins: Costs, listed: TopUsers, spread: float) -> Weights:
-    """Return the users of a group's bins who are not listed, and then the listed one by one."""
-    at = positions(Costs.bins_of(listed.cost).view(np.uint64), bins.bin.view(np.uint64)) + 1
+def weights_of(bins: Costs, listed: TopUsers) -> UserWeights:
+    """Return the users of the bins who are not listed, and then the listed one by one."""
+    theirs = paired(listed.group, Costs.bins_of(listed.cost))
+    at = positions(theirs, paired(bins.group, bins.bin)) + 1
     users, cost, events = (
         each - np.bincount(at, taken, len(bins) + 1)[1:]
         for each, taken in (
@@ -50,9 +68,9 @@ def weights_of(bins: Costs, listed: TopUsers, spread: float) -> Weights:
     left = users > 0
     users, lowest = users[left], 2 ** (bins.bin[left] / BINS_PER_OCTAVE)
     costs = np.clip(cost[left] / users, lowest, lowest * 2 ** (1 / BINS_PER_OCTAVE))
-    return Weights(
+    return UserWeights(
+        np.append(bins.group[left], listed.group),
         np.append(costs, listed.cost),
         np.append(np.maximum(events[left] / users, 1), listed.count),
         np.append(users, np.ones(len(listed))),
-        spread,
     )

@@ -20,7 +20,7 @@ from crowdgauge.store.by_limit import limits_by_key, under_own_limits
 from crowdgauge.store.columns import Rows32, sorted_by
 from crowdgauge.store.groups import NO_GROUP
 from crowdgauge.store.key_index import KeyIndex
-from crowdgauge.store.listed import listed_users, spread_of_weights, weights_of
+from crowdgauge.store.listed import UserWeights, listed_users, spread_of_weights, weights_of
 from crowdgauge.store.ranking import scores_of
 from crowdgauge.store.snapshot import (
     OTHER,
@@ -135,7 +135,9 @@ class Summaries:
         self._sample = window.users.of_groups(groups.group[groups.sampled])
         self._users = _ByGroup(self._sample, keys)
         self._listed = _Sorted(top, keys, top.key, top.name.lengths == 0, -top.count, -top.cost)
-        self._costs, self._spread = _Sorted(window.costs, keys), spread_of_weights(window)
+        weights = weights_of(window.costs, self._listed.table) if window.weighted else UserWeights()
+        self._weights, self._spread = _Sorted(weights, keys), spread_of_weights(window)
+        self._costs = groups.cost.tolist()
         self._limits, limited = limits_by_key(config), under_own_limits(window.watched, config)
         self._limited = {_WHOLE: limited, _OTHER: limited[keys.find(limited.group) < 0]}
         pairs = window.transitions
@@ -187,8 +189,8 @@ class Summaries:
                 slots = present, max(span.slots, int(present.counts.max(initial=0)))
         listed, group, weights, weight = self._listed[row], self._keys[row], None, None
         if window.weighted:
-            weights = weights_of(self._costs[row], listed, self._spread)
-            weight = float(groups[row : row + 1].cost[0])
+            own, weight = self._weights[row], self._costs[row]
+            weights = Weights(own.weight, own.events, own.users, self._spread)
         timed = not window.undated and window.start != window.end
         return ActivitySummary(
             profile,
@@ -310,7 +312,7 @@ class _Sorted(Generic[T]):
 
     def __init__(self, table: T, groups: KeyIndex, *order: NDArray[Any]) -> None:
         by_group = _ByGroup(table, groups, *order)
-        self._table, self._starts = table[by_group.rows], by_group.starts
+        self.table, self._starts = table[by_group.rows], by_group.starts
 
     def __getitem__(self, group: int) -> T:
         table, rows = self.find(group)
@@ -319,7 +321,7 @@ class _Sorted(Generic[T]):
     def find(self, group: int, most: int = sys.maxsize) -> tuple[T, slice]:
         """Return the whole table, and where a group's first rows are in it."""
         start = self._starts[group]
-        return self._table, slice(start, min(self._starts[group + 1], start + most))
+        return self.table, slice(start, min(self._starts[group + 1], start + most))
 
 
 def _profile(bins: Bins, rows: slice) -> Profile:

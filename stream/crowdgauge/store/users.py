@@ -225,7 +225,7 @@ class UserTable(SlidingCounts):
             found = index.find(self.keys(span))
             theirs = np.flatnonzero((found >= 0) & (self.groups[span] > int(OTHER)))
             rows.append(span.start + theirs)
-            whose.append(found[theirs])
+            whose.append(found.take(theirs))
         return np.concatenate(rows), np.concatenate(whose)
 
     def _levels(self) -> Ints:

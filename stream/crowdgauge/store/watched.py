@@ -9,6 +9,7 @@ from crowdgauge.store.detail import WATCHED, Detail
 from crowdgauge.store.groups import NO_GROUP_NAME, GroupTable
 from crowdgauge.store.key_index import positions
 from crowdgauge.store.ranking import TRACE
+from crowdgauge.store.ring import NEVER
 from crowdgauge.store.snapshot import UserPanes, WatchedUsers, WindowSnapshot, key_array
 from crowdgauge.store.users import Scores, UserTable
 
@@ -54,12 +55,16 @@ def with_watched(
     owners, shown_groups = np.arange(len(rows)), np.zeros(len(rows), np.int32)
     if groups.has_any and len(rows):
         theirs, whose = users.rows_in_groups(keys, rows)
-        their_groups, last = users.groups[theirs], users.trails.times(theirs, clock)[1]
-        by_time = np.lexsort((groups.index.keys[their_groups], last))
-        shown_groups[whose[by_time]] = their_groups[by_time]  # so the latest is the one that stays
-        wanted = users.floors.have_own_limit()[their_groups] | np.isin(theirs, chosen)
-        wanted |= 2.0 * users.costs[theirs] > users.costs[rows[whose]]
-        wanted |= (positions(keys, asked) >= 0)[whose]
+        their_groups, last = users.groups.take(theirs), users.trails.times(theirs, clock)[1]
+        latest = np.full(len(rows), NEVER)
+        np.maximum.at(latest, whose, last)
+        tied = np.flatnonzero(last == latest.take(whose))
+        tied = tied[np.argsort(groups.index.keys[their_groups[tied]])]  # The last one stays.
+        shown_groups[whose[tied]] = their_groups[tied]
+        wanted = users.floors.have_own_limit().take(their_groups)
+        wanted |= positions(theirs.view(np.uint64), np.unique(chosen).view(np.uint64)) >= 0
+        wanted |= 2.0 * users.costs.take(theirs) > users.costs.take(rows).take(whose)
+        wanted |= (positions(keys, asked) >= 0).take(whose)
         rows, owners = np.append(rows, theirs[wanted]), np.append(owners, whose[wanted])
         shown_groups = np.append(shown_groups, their_groups[wanted])
     named = np.zeros(len(keys), np.int64)  # for each user, a row that has their name if any does

@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from importlib.metadata import version
 from itertools import chain, compress
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+from msgspec import json
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.utils import floatToGoString
 
@@ -19,8 +21,8 @@ from estimators import Estimate
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
-# A name from the catalogue, the value, and the values of its labels.
-Series: TypeAlias = tuple[str, float | None, *tuple[str, ...]]
+# A name from the catalogue, with its value or with a value for each label or tuple of labels.
+Family: TypeAlias = tuple[str, float | dict[Any, Any] | None]
 
 # A scrape is often read on a terminal. The mark is itself spelt out, so two values never merge.
 _CONTROL_CHARACTERS = {
@@ -29,7 +31,7 @@ _CONTROL_CHARACTERS = {
     if chr(code) not in "\t\n"
 }
 _ESCAPES = _CONTROL_CHARACTERS | str.maketrans({"\\": r"\\", "\n": r"\n", '"': r"\""})
-_GROUP = "\0"  # stands for the group's label in a line that many groups share; no value holds it
+_GROUP = "\1"  # stands for the group's label in lines that many groups share; no value holds it
 _go_number: Callable[[float], str] = floatToGoString
 _VERSION = version("crowdgauge")
 _PROCESS = CollectorRegistry()
@@ -69,7 +71,7 @@ def render_incidents(incidents: Iterable[Incident], reports: Iterable[Report]) -
         for each in still_open
     )
     return [
-        _render([("incident_open", count, kind)], window, group)
+        _render([("incident_open", {kind: count})], window, group)
         for (window, group, kind), count in counts.items()
         if window in current
     ]
@@ -93,7 +95,7 @@ def render_process(now: ServiceStatus) -> bytes:
     return join_rendered([_render(_process_series(now)), *incidents]) + generate_latest(_PROCESS)
 
 
-def _report_series(report: Report) -> Iterator[Series]:
+def _report_series(report: Report) -> Iterator[Family]:
     yield "window_coverage_ratio", report.coverage
     if report.activity:
         yield "window_events", report.activity.events
@@ -114,17 +116,17 @@ def _report_series(report: Report) -> Iterator[Series]:
         yield "window_judged", report.judged
 
 
-def _activity_series(activity: ActivityReport, old: bool) -> Iterator[Series]:
+def _activity_series(activity: ActivityReport, old: bool) -> Iterator[Family]:
     """Yield the users' series. An old window flags nobody, since alerts take a flag to mean now."""
     flags = [user.flagged and not old for user in activity.top]
     per_second = f"{'events' if activity.weight is None else 'weight'}_per_second"
     yield "users_seen", activity.users_seen
-    yield from _bounds("usual_users", activity.usual_users)
-    yield from _bounds("audience_users", activity.audience)
-    yield from _bounds("new_users", activity.new_users)
-    yield from _bounds("pml_audience_users", activity.pml_audience)
-    yield from _bounds("pml_new_users", activity.pml_new_users)
-    yield from _bounds("pml_heavy_users", activity.heavy_users)
+    yield "usual_users", _bounds(activity.usual_users)
+    yield "audience_users", _bounds(activity.audience)
+    yield "new_users", _bounds(activity.new_users)
+    yield "pml_audience_users", _bounds(activity.pml_audience)
+    yield "pml_new_users", _bounds(activity.pml_new_users)
+    yield "pml_heavy_users", _bounds(activity.heavy_users)
     yield f"heavy_threshold_{per_second}", activity.heavy_rate
     if activity.heavy_rate is not None:
         yield "heavy_threshold_automatic", activity.heavy_rate_is_automatic
@@ -135,12 +137,9 @@ def _activity_series(activity: ActivityReport, old: bool) -> Iterator[Series]:
         if advice.present:
             yield "limit_hit_users", advice.present.users_hit
             yield "limit_shed_ratio", advice.present.traffic_shed
-        for one_in, effect in advice.one_in.items():
-            yield f"advised_limit_{per_second}", effect.limit, one_in
-    for percentile, rate in (activity.rate_quantiles or {}).items():
-        yield f"pml_user_{per_second}", rate, percentile
-    for percent, share in (activity.top_shares or {}).items():
-        yield "pml_top_traffic_ratio", share, percent
+        yield f"advised_limit_{per_second}", {n: each.limit for n, each in advice.one_in.items()}
+    yield f"pml_user_{per_second}", activity.rate_quantiles
+    yield "pml_top_traffic_ratio", activity.top_shares
     yield "pml_active_users", activity.active_users
     yield "user_sampling_ratio", activity.sampling_rate
     for name, forecaster, record in [
@@ -149,79 +148,84 @@ def _activity_series(activity: ActivityReport, old: bool) -> Iterator[Series]:
     ]:
         if record:
             yield f"{name}_checks", record.checked
-            yield f"{name}_error_ratio", record.error, forecaster
-            yield f"{name}_error_ratio", record.naive_error, "naive"
+            yield f"{name}_error_ratio", {forecaster: record.error, "naive": record.naive_error}
             yield f"{name}_coverage_ratio", record.coverage
-    for place, user in enumerate(activity.top):
-        rank = str(place + 1)
-        yield "top_user_events", user.events, rank
-        yield "top_user_weight", user.weight, rank
-        yield "top_user_heavy_ratio", user.heavy_probability, rank
-        yield "top_user_sustained", user.sustained, rank
-        yield "top_user_flagged", flags[place], rank
-        yield "top_user_exempt", user.exempt, rank
+    ranked = dict(enumerate(activity.top, 1)).items()
+    yield "top_user_events", {rank: user.events for rank, user in ranked}
+    yield "top_user_weight", {rank: user.weight for rank, user in ranked}
+    yield "top_user_heavy_ratio", {rank: user.heavy_probability for rank, user in ranked}
+    yield "top_user_sustained", {rank: user.sustained for rank, user in ranked}
+    yield "top_user_flagged", dict(enumerate(flags, 1))
+    yield "top_user_exempt", {rank: user.exempt for rank, user in ranked}
 
 
-def _symbol_series(symbols: SymbolReport) -> Iterator[Series]:
-    for symbol, share in symbols.mle.items():
-        yield "mle_ratio", share, symbol
-        for name, usual, bound in _bounds("usual_symbol_ratio", symbols.usual.get(symbol)):
-            yield name, usual, bound, symbol
-    for pattern, shares in symbols.msbe.items():
-        for symbol, share in shares.items():
-            yield "msbe_ratio", share, pattern, symbol
+def _symbol_series(symbols: SymbolReport) -> Iterator[Family]:
+    usual = {name: _bounds(symbols.usual[name]) for name in symbols.mle if name in symbols.usual}
+    yield "mle_ratio", symbols.mle
+    yield "usual_symbol_ratio", {(b, s): x for s, each in usual.items() for b, x in each.items()}
+    yield "msbe_ratio", {(p, s): x for p, each in symbols.msbe.items() for s, x in each.items()}
     yield "burstiness", symbols.burstiness
-    for symbol, score in symbols.burstiness_by_symbol.items():
-        yield "symbol_burstiness", score, symbol
+    yield "symbol_burstiness", symbols.burstiness_by_symbol
 
 
-def _bounds(name: str, estimate: Estimate | None) -> Iterator[tuple[str, float, str]]:
-    if estimate:
-        yield name, estimate.value, "value"
-        yield name, estimate.low, "low"
-        yield name, estimate.high, "high"
+def _bounds(estimate: Estimate | None) -> dict[str, float]:
+    return {"value": estimate.value, "low": estimate.low, "high": estimate.high} if estimate else {}
 
 
-def _process_series(now: ServiceStatus) -> Iterator[Series]:
-    for stream, records in now.published.records.items():
-        counts = records.by_outcome()
-        for outcome in Outcome:
-            yield "records_total", counts.get(outcome.label, 0), stream, outcome.label
-    for stream, status in now.statuses.items():
-        yield "source_connected", status.connected, stream
-        yield "source_gaps_total", status.gaps, stream
-        for (topic, partition), lag in status.lag.items() if status.problem is None else ():
-            yield "source_lag_records", lag, stream, topic, str(partition)
-        for stall in status.stalls:
-            yield "source_stalled", 1, stream, stall.topic, str(stall.partition), stall.cause
-    for stream, saves in now.saves.items():
-        yield "state_saved_timestamp_seconds", saves.last_at, stream
-        yield "state_save_failures_total", saves.failures, stream
+def _process_series(now: ServiceStatus) -> Iterator[Family]:
+    statuses, saves = now.statuses.items(), now.saves.items()
+    counts = {stream: each.by_outcome() for stream, each in now.published.records.items()}.items()
+    records = {(s, o.label): each.get(o.label, 0) for s, each in counts for o in Outcome}
+    lags = {
+        (s, *tp): n for s, each in statuses if each.problem is None for tp, n in each.lag.items()
+    }
+    stalls = [(s, x.topic, x.partition, x.cause) for s, each in statuses for x in each.stalls]
+    yield "records_total", records
+    yield "source_connected", {stream: each.connected for stream, each in statuses}
+    yield "source_gaps_total", {stream: each.gaps for stream, each in statuses}
+    yield "source_lag_records", lags
+    yield "source_stalled", dict.fromkeys(stalls, 1)
+    yield "state_saved_timestamp_seconds", {stream: each.last_at for stream, each in saves}
+    yield "state_save_failures_total", {stream: each.failures for stream, each in saves}
     if now.deliveries:
         yield "alertmanager_success_timestamp_seconds", now.deliveries.accepted_at
         yield "alertmanager_failures_total", now.deliveries.failures
     if now.published.made_at:
         yield "refit_timestamp_seconds", now.published.made_at
         yield "refit_duration_seconds", now.published.seconds
-    yield "build_info", 1, _VERSION
+    yield "build_info", {_VERSION: 1}
 
 
 def _render(
-    series: Iterable[Series], window: tuple[str, ...] = (), group: str | None = None
+    families: Iterable[Family], window: tuple[str, ...] = (), group: str | None = None
 ) -> Rendered:
     """Write the series that have a value. `window` holds their stream and window, if they have any.
 
     The lines are written directly, since prometheus_client is too slow for thousands of groups.
     """
+    lines, numbers = {}, list[float]()
+    for name, values in families:
+        if isinstance(values, dict):
+            if None in values.values():
+                values = {labels: each for labels, each in values.items() if each is not None}
+            if values:
+                lines[name] = _lines(name, window, *values)
+                numbers += values.values()
+        elif values is not None:
+            lines[name] = _lines(name, window, ())
+            numbers.append(values)
     label = "" if group is None else f'group="{group.translate(_ESCAPES)}",'
-    families: dict[str, list[str]] = defaultdict(list)
-    for each in series:
-        if (value := each[1]) is not None:
-            before, after = _around_group(each[0], window, each[2:])
-            # The two spellings differ only from a million on, and for infinities and NaN.
-            number = repr(float(value)) if -1e6 < value < 1e6 else _go_number(value)
-            families[each[0]].append(f"{before}{label}{after}{number}\n")
-    return Rendered(tuple(families), "\0".join(map("".join, families.values())).encode())
+    text = b"\0".join(lines.values()) % _spelt(numbers)
+    return Rendered(tuple(lines), text.replace(_GROUP.encode(), label.encode()))
+
+
+def _spelt(numbers: list[float]) -> tuple[bytes, ...]:
+    """Spell numbers as JSON does, which is quickest. It has no infinities or NaN."""
+    values = np.array(numbers, np.float64)
+    texts = json.encode(values.tolist())[1:-1].split(b",")
+    for at in np.flatnonzero(~np.isfinite(values)):
+        texts[at] = _go_number(values[at]).encode()
+    return tuple(texts[: len(numbers)])
 
 
 def heading(name: str) -> bytes:
@@ -229,14 +233,18 @@ def heading(name: str) -> bytes:
     return f"# HELP {PREFIX}{name} {CATALOGUE[name].help}\n# TYPE {PREFIX}{name} {kind}\n".encode()
 
 
+@lru_cache(512)
+def _lines(name: str, window: tuple[str, ...], *labels: object) -> bytes:
+    """Return a family's lines, with %b in place of each number."""
+    return b"".join([_line(name, window, each) for each in labels])
+
+
 @lru_cache(8192)
-def _around_group(name: str, window: tuple[str, ...], values: tuple[str, ...]) -> tuple[str, str]:
-    """Return a line's text before and after the group's label, up to the number."""
-    values = (*window, _GROUP, *values) if window else values
-    pairs = sorted(zip(CATALOGUE[name].labels, values, strict=True))
+def _line(name: str, window: tuple[str, ...], own: object) -> bytes:
+    values = *window, *[_GROUP] * bool(window), *(own if isinstance(own, tuple) else [own])
+    pairs = sorted(zip(CATALOGUE[name].labels, map(str, values), strict=True))
     labels = "".join(
         _GROUP if k == "group" else f'{k}="{v.translate(_ESCAPES)}",' for k, v in pairs
     )
-    text = f"{PREFIX}{name}{{{labels.removesuffix(',')}}} " if labels else f"{PREFIX}{name} "
-    before, _, after = text.partition(_GROUP)
-    return before, after
+    text = f"{PREFIX}{name}{{{labels.removesuffix(',')}}}" if labels else f"{PREFIX}{name}"
+    return text.replace("%", "%%").encode() + b" %b\n"

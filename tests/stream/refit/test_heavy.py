@@ -5,7 +5,6 @@ import json
 import numpy as np
 import pytest
 from crowdgauge.config.units import Limit
-from crowdgauge.refit.fits import refit
 from crowdgauge.refit.refitter import Refitter
 from crowdgauge.simulation.crowd import Crowd
 from crowdgauge.store.budget import MemoryBudget
@@ -14,6 +13,7 @@ from scipy.stats import binom
 
 from bench.heavy_users import HOUR, judged, named, plain_false_alarms, score, simulated
 from tests.rig.columns import chunk_of, merged, stream, summaries_of
+from tests.rig.reports import fits_of
 
 START = 1_700_000_000
 FIELDS = "--user", "u", "--time", "t"
@@ -127,7 +127,7 @@ def test_in_a_sliding_window_a_user_who_has_left_does_not_seem_to_come_back():
         task.feed(chunk_of(lines[since:until]), end * 10**6)
         if end > START + 20 * 60:
             (summary,) = summaries_of(merged(task), config)
-            flags.append(bool(refit(summary.activity, config, None, False).heavy.flagged))
+            flags.append(bool(fits_of(summary.activity, config, None, False).heavy.flagged))
     *rises, clears = 20 + np.flatnonzero(np.diff(flags)) / 3
     assert 25 < min(rises) <= max(rises) < 30
     assert 40 < clears < 45

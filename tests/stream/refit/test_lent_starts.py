@@ -36,7 +36,7 @@ def test_like_groups_spare_searches_and_keep_their_own_answers(monkeypatch):
         refitter, made = Refitter("shop", config), []
         for lender, group in zip([ALIKE[0], *ALIKE], rates, strict=True):
             refitter.lend_start("1h", lender if lends else group, group)
-            made.append(refitter.group_report(task.records, summaries[group], {}).activity)
+            made.append(refitter.group_reports(task.records, [summaries[group]], {})[0].activity)
         return made, len(searches)
 
     alone, searched = reports(lends=False)

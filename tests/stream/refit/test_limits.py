@@ -6,11 +6,11 @@ import pytest
 from crowdgauge.config.units import SECOND
 from crowdgauge.refit.activity import counts_report, with_rates
 from crowdgauge.refit.advice import limit_effect
-from crowdgauge.refit.fits import refit
 from crowdgauge.refit.heavy import with_flags
 from crowdgauge.store.ring import Ring
 
 from tests.rig.columns import Window, batch_of, counting
+from tests.rig.reports import fits_of
 
 HOUR = 3600
 
@@ -37,7 +37,7 @@ def summaries(rows, config, window=HOUR, budget=2**30):
 
 def report_on(summary, config, limit=None):
     seen, seconds = summary.activity, (summary.end - summary.start) / SECOND
-    fits = refit(seen, config, None, True, limit)
+    fits = fits_of(seen, config, None, True, limit)
     return with_rates(
         counts_report(seen, summary.events, seconds, config), seen, fits, config
     ), fits

@@ -1,10 +1,12 @@
 """After a deliberate change to the metrics, run with UPDATE_GOLDEN=1 and read the diff."""
 
+import math
 import os
 import re
 import subprocess
 from pathlib import Path
 
+import pytest
 from crowdgauge.published import Deliveries, PublishedReports, ServiceStatus
 from crowdgauge.report import ActivityReport, LimitAdvice, LimitEffect
 from crowdgauge.sources.source import Stall, Status
@@ -129,3 +131,15 @@ def test_reports_rendered_apart_join_with_each_family_in_one_piece():
     (seen,) = (family.samples for family in families if family.name == PREFIX + "users_seen")
     found = {(each.labels.get("group"), each.labels["window"], each.value) for each in seen}
     assert found == {(r.group, r.window, r.activity.users_seen) for r in reports}
+
+
+@pytest.mark.parametrize("number", [0, 1e-7, 1 / 3, 2.0**70, math.inf, -math.inf, math.nan])
+def test_any_number_is_read_back_exactly_under_labels_that_look_like_placeholders(number):
+    label = "%b 100%"
+    symbols = replace(REPORT.symbols, mle={label: number, "\1\0": 0.5})
+    text = join_rendered([render_report(replace(REPORT, group=label, symbols=symbols))]).decode()
+    families = {family.name: family.samples for family in text_string_to_metric_families(text)}
+    first, second = families[PREFIX + "mle_ratio"]
+    assert (first.labels["group"], first.labels["symbol"]) == (label, label)
+    assert repr(float(first.value)) == repr(float(number))
+    assert (second.labels["symbol"], second.value) == ("␛0001␛0000", 0.5)
