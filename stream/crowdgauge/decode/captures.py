@@ -1,49 +1,50 @@
-"""Fields that a regular expression takes out of another field."""
+"""Fields that a regular expression takes out of another field.
+
+Making a Python string for each value, and bytes for each capture, would cost several times what
+the search does. So a column is decoded and split at once, and its captures are joined and encoded.
+A NUL stands between them. One within a value is spelt as an escape, as is a byte that is not UTF-8.
+"""
 
 import re
-from typing import NamedTuple
 
 import numpy as np
 
 from crowdgauge.decode.distinct import distinct
-from crowdgauge.decode.text import Keys, Text
+from crowdgauge.decode.search import find
+from crowdgauge.decode.text import Bytes, Ints, Text, move
+from estimators.compiled import loop
 
-_REMEMBERED_VALUES, _REMEMBERED_BYTES = 2**18, 2**24
-
-
-class _Known(NamedTuple):
-    keys: Keys  # in order
-    captures: Text
+_ESCAPED_NUL = np.frombuffer(rb"\x00", np.uint8)
+_AT_ONCE = 1024  # So few strings stay in the CPU's cache, and reuse their memory.
 
 
-class Capturer:
-    """Python searches each distinct value once, and the answers for recent ones are remembered."""
+def captured(values: Text, regex: re.Pattern[str], group: int) -> Text:
+    """Return each value's capture, which is empty where the group did not match."""
+    each, found = distinct(values.keys()), bytearray()
+    own = values[each.firsts]
+    joined = np.empty(own.lengths.sum() * len(_ESCAPED_NUL) + len(own), np.uint8)
+    for first in range(0, len(own), _AT_ONCE):
+        some = slice(first, first + _AT_ONCE)
+        size = _join(own.data, own.starts[some], own.ends[some], joined)
+        strings = str(joined.data[:size], "utf-8", "backslashreplace").split("\0")
+        captures = [(match and match[group]) or "" for match in map(regex.search, strings)]
+        found += "\0".join(captures).encode() + b"\0"
+    data = np.frombuffer(found, np.uint8)
+    ends = np.flatnonzero(data == 0)
+    return Text(data, np.append(0, ends[:-1] + 1), ends)[each.inverse]
 
-    def __init__(self, regex: re.Pattern[str], group: int) -> None:
-        self._regex, self._group = regex, group
-        self._known = self._nothing = _Known(np.zeros(0, np.uint64), Text.of([]))
 
-    def read(self, values: Text) -> Text:
-        """Return each value's capture, or nothing if it has no match. Any thread may call it."""
-        each, known = distinct(values.keys()), self._known
-        if len(known.keys) > _REMEMBERED_VALUES or len(known.captures.data) > _REMEMBERED_BYTES:
-            known = self._nothing
-        order = np.argsort(each.keys)
-        keys = each.keys[order]
-        places = np.searchsorted(known.keys, keys)
-        new = known.keys.take(places, mode="clip") != keys if len(known.keys) else places == 0
-        if new.any():
-            old, fresh = known.captures, self._search(values[each.firsts[order[new]]])
-            captures = Text(
-                np.concatenate([old.data, fresh.data]),
-                np.insert(old.starts, places[new], fresh.starts + len(old.data)),
-                np.insert(old.ends, places[new], fresh.ends + len(old.data)),
-            )
-            known = self._known = _Known(np.insert(known.keys, places[new], keys[new]), captures)
-        rows = np.empty_like(places)
-        rows[order] = places + np.cumsum(new) - new
-        return known.captures[rows[each.inverse]]
-
-    def _search(self, values: Text) -> Text:
-        matches = map(self._regex.search, values.strings())
-        return Text.of([((found and found[self._group]) or "").encode() for found in matches])
+@loop
+def _join(data: Bytes, starts: Ints, ends: Ints, out: Bytes) -> int:
+    """Copy the values to `out` with a NUL between each two, and return the whole's size."""
+    size = 0
+    for row in range(len(starts)):
+        i, end = starts[row], ends[row]
+        while i < end:
+            nul = find(data, i, end, 0)
+            size, i = move(data, i, nul, out, size), nul + 1
+            if nul < end:
+                size = move(_ESCAPED_NUL, 0, len(_ESCAPED_NUL), out, size)
+        out[size] = 0
+        size += 1
+    return size - 1

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from crowdgauge.config.model import LAYOUT_FORMATS, Counting
-from crowdgauge.decode.captures import Capturer
+from crowdgauge.decode.captures import captured
 from crowdgauge.decode.outcomes import MAX_VALUE_BYTES
 from crowdgauge.decode.routes import holds_paths, routes_of
 from crowdgauge.decode.search import find
@@ -40,8 +40,8 @@ class Derived:
         self.companions = [name for each in self._readers.values() for name in each.companions]
         self.sources = {name: each.field for each in config.capture for name in each.groups}
         """The field that each captured field is taken from."""
-        self._capturers = {
-            name: Capturer(each.regex, group)
+        self._groups = {
+            name: (each.regex, group)
             for each in config.capture
             for name, group in each.groups.items()
         }
@@ -53,7 +53,7 @@ class Derived:
         } | ({"symbol"} & self._roles.keys() if config.route else set())
 
     def captured(self, name: str, values: Mapping[str, Text]) -> Text:
-        return self._capturers[name].read(values[self.sources[name]])
+        return captured(values[self.sources[name]], *self._groups[name])
 
     def texts(self, values: Mapping[str, Text]) -> dict[str, Text]:
         """Return the text of each role that has its field among the `values`."""

@@ -6,7 +6,7 @@ import random
 import re
 
 import pytest
-from crowdgauge.decode import captures
+from crowdgauge.decode.captures import captured
 from crowdgauge.decode.text import Text
 from crowdgauge.state.identity import difference, identity_of
 
@@ -61,14 +61,16 @@ def test_named_groups_are_fields_and_a_plain_one_replaces_its_field():
     assert read("user", records, user="a", user_else="who", capture=capture)[0] == ["k1", "bob"]
 
 
-def test_remembered_captures_are_those_of_a_fresh_search(monkeypatch):
-    monkeypatch.setattr(captures, "_REMEMBERED_VALUES", 60)
-    dice, regex = random.Random(0), re.compile(r"(\d*)7")
-    capturer = captures.Capturer(regex, 1)
-    for _ in range(50):
-        values = [str(dice.randrange(700, 900)) for _ in range(dice.randrange(30))]
-        found = capturer.read(Text.of(list(map(str.encode, values)))).strings()
-        assert found == [m[1] if (m := regex.search(value)) else "" for value in values]
+@pytest.mark.parametrize("pattern", [r"(\d*)7", r"^(\w+)(\W)?$", r"(?s)(?<=7)(.*)|(é)", "([^7]+)"])
+def test_a_columns_captures_are_those_of_each_value_alone(pattern):
+    dice, regex = random.Random(0), re.compile(pattern)
+    parts = b"7", b"1", b"\n", b"\0", b"\xff", b"\xc3", b"\xa9", "é𝄞".encode()
+    for count in (*range(20), 20_000):
+        values = Text.of([b"".join(dice.choices(parts, k=dice.randrange(7))) for _ in range(count)])
+        matches = [regex.search(each.replace("\0", r"\x00")) for each in values.strings()]
+        for group in range(1, regex.groups + 1):
+            expected = [(match and match[group]) or "" for match in matches]
+            assert captured(values, regex, group).strings() == expected
 
 
 ROUTES = {
