@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from datetime import UTC, datetime
+from http import HTTPStatus
 from typing import NamedTuple
 
 START = 1_767_344_400  # 2026-01-02 09:00:00 UTC
@@ -107,6 +108,31 @@ def _cloudfront(e):
     ).replace(" ", "\t")
 
 
+def _managed(e, upstream="", server=""):
+    return (
+        f'[{e.local}] {upstream}{e.status} - GET https shop.example.com "{e.path}?q=1" '
+        f'[Client {e.ip}] [Length 512] [Gzip -] {server}"{AGENT}" "-"'
+    )
+
+
+def _squid(e):
+    return (
+        f"{e.time:.3f} {93:6} {e.ip} TCP_MISS/{e.status} 512 GET "
+        f"http://shop.example.com{e.path}?q=1 - HIER_DIRECT/203.0.113.5 text/html"
+    )
+
+
+def _gin(e, on="", off=""):
+    return (
+        f"[GIN] {e.at('%Y/%m/%d - %H:%M:%S')} |{on} {e.status} {off}|{on} {'93.2µs':>13} {off}| "
+        f'{e.ip:>15} |{on} GET     {off} "{e.path}?q=1"'
+    )
+
+
+def uvicorn(e):
+    return f"INFO:     {e.ip}:50123 - {_request(e)} {e.status} {HTTPStatus(e.status).phrase}"
+
+
 # Each writer's name, with the format that reads it.
 LAYOUTS = {
     "combined": ("combined", _combined),
@@ -136,6 +162,12 @@ LAYOUTS = {
     "envoy": ("envoy", _envoy),
     "istio": ("envoy", _istio),
     "istio with mixer": ("envoy", lambda e: _istio(e, '"-" "-" ')),
+    "emissary": ("envoy", lambda e: f"ACCESS {_envoy(e)}"),
+    "proxy manager": ("proxy_manager", lambda e: _managed(e, "- 502, 200 ", "[Sent-to app] ")),
+    "its own pages": ("proxy_manager", _managed),
+    "squid": ("squid", _squid),
+    "gin": ("gin", _gin),
+    "gin in colour": ("gin", lambda e: _gin(e, "\x1b[97;42m", "\x1b[0m")),
     "iis": ("iis", _iis),
     "cloudfront": ("cloudfront", _cloudfront),
 }

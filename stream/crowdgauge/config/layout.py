@@ -18,7 +18,7 @@ USUAL_NAMES = {
         *("xff", "cf_connecting_ip", "true_client_ip", "x_real_ip", "originalip"),  # custom, in IIS
     ),
     "remote_user": ("cs_username",),
-    "time": ("time_local", "time_iso8601", "msec", "timestamp", "timestamp_ms_"),
+    "time": ("time_local", "time_iso8601", "msec", "timestamp", "timestamp_ms_", "asctime"),
     "method": ("request_method", "cs_method"),
     "target": ("request_uri", "uri", "document_uri", "cs_uri_stem", "cs_uri"),
     "query": ("args", "query_string", "cs_uri_query"),
@@ -26,7 +26,8 @@ USUAL_NAMES = {
     "bytes": ("body_bytes_sent", "bytes_sent", "sc_bytes"),
     "referrer": ("http_referer", "http_referrer"),
     "agent": ("http_user_agent",),
-    "host": ("http_host", "server_name", "cs_host"),
+    # In CloudFront's standard log, cs(Host) is the distribution, and not what the client asked for.
+    "host": ("cs_host", "x_host_header", "http_host", "server_name"),
 }
 # Apache's letters, under the names that nginx has for the same things.
 _LETTERS = {
@@ -57,7 +58,7 @@ _TOKEN = re.compile(r"""'((?:\\.|[^'\\])*)'|"((?:\\.|[^"\\])*)"|#[^\n]*|(;|[^\s;
 _OTHER_NOTATION = re.compile(r"^log-format\s|%ci\b|%(START_TIME|REQ\(|RESPONSE_CODE)")
 _NGINX_VARIABLE = re.compile(r"\$(?:\{(\w+)\}|(\w+))")
 _APACHE_VARIABLE = re.compile(r"%[<>!\d,]*(?:\{([^}]*)\})?[<>]?(\^?[a-zA-Z%])")
-_LOOKS = {"time_local": "0/a/0:0:0:0 +0", "request": "a a a"}
+_LOOKS = {"time_local": "0/a/0:0:0:0 +0", "asctime": "0-0-0 0:0:0", "request": "a a a"}
 _STRFTIME = {"%T": "0:0:0", "%X": "0:0:0", "%R": "0:0", "%F": "0-0-0", "%c": "a a 0 0:0:0 0"}
 
 
@@ -78,7 +79,7 @@ class Layout(Spelled):
                 f'"{text}" is in the notation of HAProxy or Envoy; write it with nginx\'s '
                 'variables, such as $remote_addr:$remote_port [$time] "$request" $status'
             )
-        self.pieces = list(_with_padding(pieces_of(_template(text.strip()))))
+        self.pieces = pieces_of(_template(text.strip()))
         self.names = places_in(self.pieces).keys()
         if not self.names:
             raise ValueError(
@@ -108,7 +109,7 @@ def pieces_of(template: str) -> list[Piece]:
     for variable, text in zip([[], *variables], parts[::3], strict=True):
         for piece in [*variable, text]:
             _append(pieces, piece)
-    return pieces
+    return list(_with_padding(pieces))
 
 
 def places_in(pieces: list[Piece]) -> dict[str, int]:

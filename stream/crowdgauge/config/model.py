@@ -25,7 +25,8 @@ from crowdgauge.config.units import (
 MAX_SLOTS = 1440  # in a sliding window each slot is a pane, with its own tables
 PLACES_OF_A_PATTERN = 25  # for the exempt users that it covers; each costs memory in every group
 DEFAULT_MEMORY = Size("2GiB")
-_LayoutFormat = Literal["combined", "alb", "cloudfront", "envoy", "haproxy", "iis", "s3", "layout"]
+_Proxy = Literal["alb", "cloudfront", "envoy", "haproxy", "proxy_manager", "squid"]
+_LayoutFormat = Literal["combined", _Proxy, "gin", "iis", "s3", "uvicorn", "layout"]
 _Format = Literal["json", "csv", _LayoutFormat, "logfmt", "text", "parquet", "avro", "protobuf"]
 LAYOUT_FORMATS = get_args(_LayoutFormat)
 
@@ -218,6 +219,8 @@ class Counting(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         if format_name == "text" and "user" not in roles:
             return {"symbol": "line"} | roles
         usual = {"user": "ip", "time": "time"} if format_name in LAYOUT_FORMATS else {}
+        if format_name == "uvicorn":  # Its lines have a time only if it was told to write one.
+            del usual["time"]
         own = self.layout.names if self.layout else usual.values()
         return {role: name for role, name in usual.items() if name in own} | roles
 

@@ -214,7 +214,8 @@ class Decoder:
         """Those that have been in none of at least `among` records, each with its message."""
         return {
             name: f'field "{name}" is in none of the first {lacking:,} records; '
-            f"they have: {', '.join(self.paths)[:600]}{_array_hint(name, self.paths)}"
+            f"they have: {', '.join(each for each in self.paths if each != name)[:600]}"
+            f"{_array_hint(name, self.paths)}"
             for name, lacking in list(self._unseen.items())
             if lacking >= among
         }

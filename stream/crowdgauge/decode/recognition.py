@@ -19,6 +19,7 @@ from crowdgauge.decode.wrappers.unwrapper import Unwrapper
 _JSON = re.compile(r'\s*\[?\s*\{\s*("|\}|$)')
 _LOGFMT = re.compile(r'\s*[\w.@-]+=("(\\.|[^"\\])*"|[^\s,;]*)\s+[\w.@-]+=')
 _CLIENT = re.compile(r"-?|unix|(?!\d{4}-).*[.:].*")  # not a mere word, nor a date
+_TIME = re.compile(r"|.*:.*|\d{10}\.\d+")  # none, one with a clock, or an epoch with decimals
 _ROWS_TRIED = 200
 _CHATTER = 10  # A server may write this many lines of logfmt about itself for each request.
 
@@ -63,7 +64,7 @@ def is_table(lines: list[str]) -> bool:
 
 
 def _count_read(name: str, chunk: Chunk) -> int:
-    """A line counts only if its time has a clock in it, and its client may be an address."""
+    """A line counts only if its time and its client look like a time and an address."""
     fields = ["time", "ip"]
     scanner: Format
     scanner = (
@@ -74,4 +75,4 @@ def _count_read(name: str, chunk: Chunk) -> int:
     if name == "combined":
         return len(read)
     pairs = zip(found.text(0)[read].strings(), found.text(1)[read].strings(), strict=True)
-    return sum(":" in time and bool(_CLIENT.fullmatch(ip)) for time, ip in pairs)
+    return sum(bool(_TIME.fullmatch(time) and _CLIENT.fullmatch(ip)) for time, ip in pairs)

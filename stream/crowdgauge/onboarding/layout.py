@@ -55,11 +55,11 @@ def format_of_sample(sample: Sample, config: Counting) -> str:
         return "csv" if sample.format == "csv" else "text"
     if sample.format == "csv" or is_table(lines):
         return "csv"
-    typical = shape_of(sorted(lines, key=len)[len(lines) // 2])  # and not a server's last words
+    typical = sorted(lines, key=len)[len(lines) // 2]  # and not a server's last words
     raise UserError(
-        f'the lines are in no known format; one is of the shape "{typical}". Give the '
+        f'the lines are in no known format; one is of the shape "{shape_of(typical)}". Give the '
         "log_format or LogFormat that wrote them with --layout, name their parts with "
-        f"{_other_way(values[-1] if values else b'')}, or take each for a symbol with --format text"
+        f"{_other_way(typical.encode())}, or take each for a symbol with --format text"
     )
 
 

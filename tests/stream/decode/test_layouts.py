@@ -67,6 +67,71 @@ def test_lines_with_no_request_are_records_too():
     assert fields_of(copied, "s3", ["ip", "operation"]) == ["192.0.2.1", "REST.COPY.OBJECT_GET"]
 
 
+@pytest.mark.parametrize(
+    "name", ["alb", "classic load balancer", "cloudfront", "envoy", "proxy manager", "s3", "squid"]
+)
+def test_the_host_is_the_one_that_the_client_asked_for(name):
+    format_name, write = logs.LAYOUTS[name]
+    line = write(EVENT).replace('5833" "shop.example.com"', '5833" "-"')  # no TLS, so no such name
+    line += " AES128-SHA AuthHeader shop.example.com TLSv1.2" * (name == "s3")
+    assert fields_of(line, format_name, ["host"]) == ["shop.example.com"]
+
+
+@pytest.mark.parametrize(
+    ("url", "host"),
+    [("a.example:443", "a.example"), ("http://[2001:db8::1]:80/a", "[2001:db8::1]"), ("/a", "")],
+)
+def test_the_host_of_a_url_has_no_port(url, host):
+    line = f"{EVENT.time}.000 1843210 192.0.2.1 NONE_NONE/000 0 CONNECT {url} ann HIER_NONE/- -"
+    assert fields_of(line, "squid", ["host", "remote_user"]) == [host, "ann"]
+
+
+@pytest.mark.parametrize(
+    ("head", "host"),
+    [
+        ("a.example:443 192.0.2.1 - -", "a.example"),
+        ("localhost 192.0.2.1, 10.0.0.1 - ann", "localhost"),
+        ("10.0.0.7:80 192.0.2.1 - -", "10.0.0.7"),
+        ("Jan  2 09:00:00 web1 apache: a.example:80 192.0.2.1 - -", "a.example"),
+        ("192.0.2.1 a.example:8080 -", "a.example"),
+        ("192.0.2.1 - a.example", ""),
+        ("192.0.2.1 10.0.0.1 - -", ""),
+        ("198.51.100.2, 192.0.2.1 10.0.0.1 - -", ""),
+        ("Jan  2 09:00:00 web1 nginx: 192.0.2.1 - -", ""),
+        ("2026-01-02T09:00:00Z 192.0.2.1 - -", ""),
+        ("web-1  | 192.0.2.1 - -", ""),
+    ],
+)
+def test_a_virtual_host_stands_beside_the_peer(head, host):
+    line = f'{head} [{TIME}] "GET / HTTP/1.1" 200 5'
+    assert fields_of(line, "combined", ["ip", "host"]) == ["192.0.2.1", host]
+
+
+def test_a_log_without_virtual_hosts_cannot_be_grouped_by_them():
+    with pytest.raises(UserError, match=r'"host" is in none of the first 1,000 .*agent, request$'):
+        decode([logs.LAYOUTS["combined"][1](EVENT)] * 1000, "combined", group_by="host")
+
+
+def test_a_network_load_balancer_has_a_size_and_a_host():
+    line = "tls 2.0 2026-01-02T09:00:00 net/a/c6 g3 192.0.2.1:51 10.0.0.1:443 5 2 98 246 - arn:a - "
+    line += "AES128-SHA tlsv12 - a.example h2 h2"
+    assert fields_of(line, "alb", ["bytes", "host"]) == ["246", "a.example"]
+
+
+@pytest.mark.parametrize(
+    ("name", "plain", "spaced"),
+    [
+        ("istio", "via_upstream -", "upstream_reset{connection failure} -"),
+        ("istio with mixer", '"-" "-"', '"UNAVAILABLE:no healthy upstream" "TLS error: 2"'),
+        ("cloudfront", "%20", " "),
+    ],
+)
+def test_spaces_in_a_value_move_no_other(name, plain, spaced):
+    format_name, write = logs.LAYOUTS[name]
+    found = fields_of(write(EVENT).replace(plain, spaced), format_name, ["bytes", "host"])
+    assert found == ["512", "shop.example.com"]
+
+
 OWN = [
     (
         """log_format proxy escape=default '[$time_local] $upstream_status $status - '

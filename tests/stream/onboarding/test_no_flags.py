@@ -43,6 +43,40 @@ def test_the_flags_that_are_printed_and_the_config_of_init_give_the_same(crowdga
     assert counts(crowdgauge("analyze", "-c", "crowdgauge.yml", path, "--json")[1]) == RIGHT
 
 
+UVICORN = {
+    "in docker": logs.docker,
+    "in syslog": logs.WRAPPERS["rsyslog"],
+    "with timestamps": logs.WRAPPERS["timestamps"],
+    "under gunicorn": lambda line, e: logs.docker(line.removeprefix("INFO:").strip(), e),
+    "with a time": lambda line, e: f"{e.at('%F %T,000')} {line}",
+    "with a time and a dash": lambda line, e: f"{e.at('%F %T')} - {line}",
+    "with a time in brackets": lambda line, e: f"[{e.at('%F %T')}] {line}",
+    "in colour": lambda _, e: logs.docker(
+        f'\x1b[32mINFO\x1b[0m:     {e.ip}:5 - "\x1b[1mGET {e.path} HTTP/1.1\x1b[0m" '
+        "\x1b[32m200 OK\x1b[0m",
+        e,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", UVICORN)
+def test_uvicorn_is_timed_by_whatever_has_a_time(crowdgauge, name):
+    path = saved(UVICORN[name](logs.uvicorn(e), e) for e in logs.EVENTS)
+    assert counts(crowdgauge("analyze", path, "--json")[1]) == RIGHT
+
+
+@pytest.mark.parametrize("flags", [(), ("--symbol=path",)])
+def test_uvicorn_needs_no_time(crowdgauge, flags):
+    path = saved(["INFO:     Started server process [7]", *map(logs.uvicorn, logs.EVENTS)])
+    users, _, routes = counts(crowdgauge("analyze", path, "--json", *flags)[1])
+    assert (users, routes) == (logs.USERS, logs.ROUTES)
+
+
+def test_the_remedy_fits_the_line_that_is_shown(crowdgauge):
+    lines = [f"{e.local} saw ({e.ip})" for e in logs.EVENTS]
+    assert "--capture" in crowdgauge("analyze", saved([*lines, "stopping now: a=1 b=2"]))[2]
+
+
 def test_a_requests_path_is_preferred_to_its_protocol(crowdgauge):
     lines = map(logs.WRITERS["alb"][1], logs.EVENTS)
     path = saved(("http", "https", "h2")[i % 3] + line[2:] for i, line in enumerate(lines))
@@ -197,10 +231,7 @@ def test_a_time_that_cannot_be_read_is_not_left_out_in_silence(crowdgauge):
 
 
 def test_the_sample_logs(crowdgauge, real_logs):
-    needs = {
-        "snowplow.tsv": ["--columns=app,platform,time,action,user_id,title,context"],
-        "proxy_manager.log": ['--layout=[$time_local] $_ "$request_uri" [Client $remote_addr]'],
-    }
+    needs = {"snowplow.tsv": ["--columns=app,platform,time,action,user_id,title,context"]}
     others = "README.md", "month.tar.gz", "placeholder_users.jsonl", "no_year.jsonl"
     paths = [path for path in (real_logs.parent / "logs").iterdir() if path.name not in others]
     assert paths

@@ -9,6 +9,7 @@ import numpy as np
 
 from crowdgauge.decode.addresses import COLON, OPEN_BRACKET, read_address, read_dotted
 from crowdgauge.decode.json_strings import QUOTE, closing_quote
+from crowdgauge.decode.layouts.hosts import end_of_host
 from crowdgauge.decode.proxies import Hop, Networks, client_in
 from crowdgauge.decode.search import find
 from crowdgauge.decode.text import Bytes, Ints, at, same_text, trim
@@ -26,10 +27,10 @@ _SHORTEST_NAME = 8  # after a prefix and with no dot, lest it be a word of the p
 
 @loop
 def find_clients(data: Bytes, starts: Ints, ends: Ints, proxies: Networks, failed: Bytes) -> None:
-    """Turn two spans of each line into those of its client and its user, or mark it `failed`.
+    """Give each line the spans of its client, its user and its peer, or mark it `failed`.
 
-    The arrays are indexed [span, line]. They come in with the head of the line, and all that
-    follows the agent. A dash is the format's "none", and gives an empty span.
+    The arrays are indexed [span, line]. The first two spans come in as the head of the line, and
+    all that follows the agent. A dash is the format's "none", and gives an empty span.
     """
     for row in range(len(failed)):
         if failed[row]:
@@ -42,6 +43,7 @@ def find_clients(data: Bytes, starts: Ints, ends: Ints, proxies: Networks, faile
         if peer < 0:
             failed[row] = True
             continue
+        starts[2, row], ends[2, row] = peer, peer_end
         extras, end = starts[1, row], ends[1, row]
         if plain and end - extras < _SHORTEST_CHAIN:
             ends[0, row] = peer_end
@@ -53,6 +55,25 @@ def find_clients(data: Bytes, starts: Ints, ends: Ints, proxies: Networks, faile
         for span in range(2):
             if _is_dash(data, starts[span, row], ends[span, row]):
                 ends[span, row] = starts[span, row]
+
+
+@loop
+def find_virtual_hosts(data: Bytes, lines: Ints, starts: Ints, ends: Ints, hosts: Ints) -> None:
+    """Fill `hosts[0 or 1, line]` where a head has one. The spans are those of `find_clients`.
+
+    Apache and nginx write it before the peer, and lighttpd in place of the ident.
+    """
+    for row in range(len(lines)):
+        line, peer, client = lines[row], starts[2, row], starts[0, row]
+        if peer == ends[2, row]:
+            continue
+        end = max(_chain_start(data, line, peer) - 1, line)
+        start = _word_start(data, line, end)
+        stop = end_of_host(data, start, end)
+        if stop == start or start == client or _chain_start(data, line, start) < start:
+            start, end = _word(data, ends[2, row], max(starts[1, row], ends[2, row]))
+            stop = end_of_host(data, start, end)
+        hosts[0, row], hosts[1, row] = start, stop
 
 
 @loop

@@ -2,7 +2,7 @@
 
 A format has one or more, which are tried in turn on each line. `$_` is a value that has no use. A
 line is a record once it reaches the `…`, so it may be cut short after that, or have more fields.
-A layout that ends with a newline allows no more.
+A layout that ends with a newline allows no more. Two spaces stand for one or more.
 """
 
 MAY_END = "…"
@@ -14,11 +14,14 @@ _BALANCED = (
 )
 _S3 = "$bucket_owner $bucket [$time] $ip $requester $request_id $operation $key "
 _S3_REPLY = " $status $error_code …$bytes $object_size $total_time $turn_around_time "
+_S3_HOST = "$_ $_ $ssl_cipher $_ $host "
 _HAPROXY = "$ip:$port [$time] $frontend $backend/$server $timers "
 _ENVOY = '[$time] "$request" $status $response_flags '
 _ENVOY_REPLY = '$received_bytes $bytes $duration $upstream_time "$forwarded_for" '
 _ENVOY_HEADERS = '"$agent" "$request_id" "$host" "$upstream_host"'
 _ISTIO_PEERS = " $upstream_cluster $_ $_ $ip …$requested_server_name $route_name "
+_MANAGED = '$status - $method $scheme $host "$target" [Client $ip] …[Length $bytes] [Gzip $_] '
+_UVICORN = '$ip:$port - "$request" $status …'
 
 LAYOUTS = {
     "haproxy": (
@@ -36,15 +39,39 @@ LAYOUTS = {
         '[$time] $head"$request" $status ' + _COMBINED_REST,
     ),
     "alb": (
-        f'$type {_BALANCED}$target_group "$trace_id" "$host" "$_" $_ $_ "$actions"',
+        f'$type {_BALANCED}$target_group "$trace_id" "$domain_name" "$_" $_ $_ "$actions"',
         _BALANCED,  # the Classic Load Balancer
-        "tls $_ $time $elb $_ $ip:$port $backend …",  # the Network Load Balancer
+        # the Network Load Balancer
+        "tls $_ $time $elb $_ $ip:$port $backend …$_ $_ $received_bytes $bytes $_ $_ $_ "
+        "$ssl_cipher $ssl_protocol $_ $host ",
     ),
-    "s3": (f'{_S3}"$request"{_S3_REPLY}"$referrer" "$agent"', f"{_S3}-{_S3_REPLY}"),
+    "s3": (
+        f'{_S3}"$request"{_S3_REPLY}"$referrer" "$agent" $version_id {_S3_HOST}',
+        f"{_S3}-{_S3_REPLY}$_ $_ $version_id {_S3_HOST}",  # a part of a copy or of a batch
+    ),
     "envoy": (
         f"{_ENVOY}{_ENVOY_REPLY}{MAY_END}{_ENVOY_HEADERS}",
-        f'{_ENVOY}$details $_ "$_" {_ENVOY_REPLY}{_ENVOY_HEADERS}{_ISTIO_PEERS}',
-        f'{_ENVOY}"$_" "$_" {_ENVOY_REPLY}{_ENVOY_HEADERS}{_ISTIO_PEERS}',  # Istio with Mixer
+        f'{_ENVOY}$details $_"$_" {_ENVOY_REPLY}{_ENVOY_HEADERS}{_ISTIO_PEERS}',
+        f"ACCESS {_ENVOY}{_ENVOY_REPLY}{MAY_END}{_ENVOY_HEADERS}",  # Emissary
+    ),
+    "proxy_manager": (
+        f'[$time] $cache $upstream_status {_MANAGED}[Sent-to $server] "$agent" "$referrer"',
+        f'[$time] {_MANAGED}"$agent" "$referrer"',
+    ),
+    "squid": (
+        "$time  $duration $ip $cache/$status $bytes $method $target …$remote_user "
+        "$hierarchy/$server $content_type ",
+    ),
+    # Each `$_` is where a terminal gets a colour.
+    "gin": ('[GIN] $time|$_ $status $_|$_  $latency $_|  $ip |$_ $method  $_"$target"…',),
+    "uvicorn": (
+        f"INFO:  {_UVICORN}",
+        _UVICORN,  # under Gunicorn
+        f"  {_UVICORN}",  # After a time in ISO 8601, the level has been taken for a syslog tag.
+        f"$asctime INFO:  {_UVICORN}",
+        f"$asctime - INFO:  {_UVICORN}",
+        f"[$asctime] INFO:  {_UVICORN}",
+        '\x1b[32mINFO\x1b[0m:  $ip:$port - "\x1b[1m$request" \x1b[${_}m$status …',
     ),
 }
 

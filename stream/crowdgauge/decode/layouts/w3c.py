@@ -84,4 +84,4 @@ def _plan(header: str, separator: str, wanted: tuple[str, ...]) -> Plan:
         else:
             pieces.append(Piece(name, separator))
     pieces[-1] = pieces[-1]._replace(until="")
-    return Plan(pieces, wanted, strict=True)
+    return Plan(pieces, wanted, strict=separator == " ")
