@@ -118,6 +118,11 @@ def test_a_network_load_balancer_has_a_size_and_a_host():
     assert fields_of(line, "alb", ["bytes", "host"]) == ["246", "a.example"]
 
 
+def test_s3_leaves_quotes_as_they_are():
+    line = logs.LAYOUTS["s3"][1](EVENT).replace("q=1", 'q="a"').replace(logs.AGENT, '"b c"')
+    assert fields_of(line, "s3", ["query", "status", "agent"]) == ['q="a"', "404", '"b c"']
+
+
 @pytest.mark.parametrize(
     ("name", "plain", "spaced"),
     [

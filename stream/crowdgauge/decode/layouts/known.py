@@ -14,7 +14,7 @@ _BALANCED = (
 )
 _S3 = "$bucket_owner $bucket [$time] $ip $requester $request_id $operation $key "
 _S3_REPLY = " $status $error_code …$bytes $object_size $total_time $turn_around_time "
-_S3_HOST = "$_ $_ $ssl_cipher $_ $host "
+_S3_REST = " $version_id $_ $_ $ssl_cipher $_ $host "
 _HAPROXY = "$ip:$port [$time] $frontend $backend/$server $timers "
 _ENVOY = '[$time] "$request" $status $response_flags '
 _ENVOY_REPLY = '$received_bytes $bytes $duration $upstream_time "$forwarded_for" '
@@ -46,8 +46,10 @@ LAYOUTS = {
         "$ssl_cipher $ssl_protocol $_ $host ",
     ),
     "s3": (
-        f'{_S3}"$request"{_S3_REPLY}"$referrer" "$agent" $version_id {_S3_HOST}',
-        f"{_S3}-{_S3_REPLY}$_ $_ $version_id {_S3_HOST}",  # a part of a copy or of a batch
+        f'{_S3}"$request"{_S3_REPLY}"$referrer" "$agent"{_S3_REST}',
+        f"{_S3}-{_S3_REPLY}$_ $_{_S3_REST}",  # a part of a copy or of a batch
+        # S3 does not escape a quote, so one may end the URL.
+        f'{_S3}"$method $target HTTP/$_"{_S3_REPLY}"$referrer" "$agent"{_S3_REST}',
     ),
     "envoy": (
         f"{_ENVOY}{_ENVOY_REPLY}{MAY_END}{_ENVOY_HEADERS}",
