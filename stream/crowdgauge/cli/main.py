@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 
 from crowdgauge.cli.parser import parse
-from crowdgauge.cli.tuning import tune_interpreter
+from crowdgauge.cli.tuning import skip_teardown, tune_interpreter
 from crowdgauge.config.secrets import scrubbed
 from crowdgauge.errors import UnavailableError, UserError
 from crowdgauge.logs import logging_as
@@ -31,6 +31,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             stack.enter_context(announcing_compiles(as_json or arguments.command in _SERVICES))
             arguments.execute(arguments)
             sys.stdout.flush()
+            if argv is None and arguments.command == "analyze":  # The process is this command's.
+                skip_teardown()
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exit flushes again
         except (UserError, UnavailableError, OSError) as error:

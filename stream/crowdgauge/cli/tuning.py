@@ -25,6 +25,14 @@ def tune_interpreter() -> None:
     sys.setswitchinterval(0.0002)
 
 
+def skip_teardown() -> None:
+    """End with status 0 once the threads have, without freeing the modules and kernels one by one.
+
+    That would be a tenth of a short run. All output must have been flushed.
+    """
+    atexit.register(os._exit, 0)
+
+
 def keep_freed_memory() -> None:
     """Make malloc reuse large blocks, so that a short run needs no fresh pages for each Chunk.
 

@@ -1,4 +1,8 @@
-"""Finds fields in the columns of an Arrow table. Each is read as the text that JSON would have."""
+"""Finds fields in the columns of an Arrow table. Each is read as the text that JSON would have.
+
+`pyarrow.compute` is a twentieth of a start, and a column of text needs none of it. So it is
+imported where it is used.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from crowdgauge.config.model import Counting
@@ -19,6 +22,9 @@ from crowdgauge.decode.outcomes import Outcome
 from crowdgauge.decode.text import Bytes, Text, key_of
 
 _EXACT_FLOATS = 2.0**63
+# The types whose values lie back to back, with the type of their offsets.
+_OFFSETS = {pa.string(): np.int32, pa.binary(): np.int32}
+_OFFSETS |= dict.fromkeys((pa.large_string(), pa.large_binary()), np.int64)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -84,7 +90,7 @@ def _column(rows: Any, parts: list[str]) -> tuple[Any, list[str]]:
             if not used:
                 return None, []
             place = names.index(".".join(parts[:used]))
-            column = rows.column(place) if kind is None else pc.struct_field(column, [place])
+            column = rows.column(place) if kind is None else column.flatten()[place]
             parts = parts[used:]
         elif pa.types.is_map(kind):
             pairs = pa.ListArray.from_arrays(column.offsets, column.values)
@@ -92,12 +98,17 @@ def _column(rows: Any, parts: list[str]) -> tuple[Any, list[str]]:
         elif pa.types.is_nested(kind):
             if not parts[0].isdecimal():
                 return _in_pairs(".".join(parts), column), []
-            index, parts = int(parts[0]), parts[1:]
-            column = pc.list_element(pc.list_slice(column, index, index + 1, 1, True), 0)
+            column, parts = _element(column, int(parts[0])), parts[1:]
         else:
             break
         column = without_runs(column)
     return column, parts
+
+
+def _element(lists: Any, index: int) -> Any:
+    import pyarrow.compute as pc
+
+    return pc.list_element(pc.list_slice(lists, index, index + 1, 1, True), 0)
 
 
 def _in_pairs(key: str, lists: Any) -> Any:
@@ -111,6 +122,8 @@ def _in_pairs(key: str, lists: Any) -> Any:
 
 def _value_of(key: str, lists: Any, key_field: str | int, value_field: str | int) -> Any:
     """Return the last value that each list pairs with the key."""
+    import pyarrow.compute as pc
+
     pairs = lists.flatten()
     keys = _text(pc.struct_field(pairs, [key_field])).keys()
     matches, places = np.flatnonzero(keys == np.uint64(key_of(key))), np.full(len(lists), -1)
@@ -138,25 +151,31 @@ def _text(column: Any) -> Text:
         return text
     if pa.types.is_nested(column.type) or pa.types.is_null(column.type):
         return Text.packed(np.zeros(0, np.uint8), np.zeros(len(column), np.int64))
-    if pa.types.is_floating(column.type):  # pandas holds whole numbers so if any is missing
-        numbers = pc.if_else(pc.is_finite(column), column.cast(pa.float64()), None)
-        whole = pc.and_(
-            pc.equal(pc.floor(numbers), numbers), pc.less(pc.abs(numbers), _EXACT_FLOATS)
-        )
-        integers = pc.if_else(whole, numbers, None).cast(pa.int64())
-        column = pc.coalesce(integers.cast(pa.string()), numbers.cast(pa.string()))
-    if "binary" not in str(column.type):
-        column = column.cast(pa.large_string())
-    column = column.cast(pa.large_binary())
+    if pa.types.is_floating(column.type):
+        column = _spelt_numbers(column)
+    if column.type not in _OFFSETS:
+        is_binary = "binary" in str(column.type)
+        column = column.cast(pa.large_binary() if is_binary else pa.large_string())
     _, offsets, data = column.buffers()
-    bounds = np.frombuffer(offsets, np.int64, len(column) + 1, 8 * column.offset)
+    bounds = np.frombuffer(offsets, _OFFSETS[column.type], column.offset + len(column) + 1)
+    bounds = bounds[column.offset :]
     # The kernels are compiled for arrays that can be written to, and JSON is unescaped in place.
     own, bounds = (
         np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]].copy(),
-        bounds - bounds[0],
+        np.subtract(bounds, bounds[0], dtype=np.int64),
     )
     text = Text(own, bounds[:-1], bounds[1:])
     return text.emptied(np.asarray(column.is_null())) if column.null_count else text
+
+
+def _spelt_numbers(floats: Any) -> Any:
+    """A whole number gets no decimals, since pandas holds integers as floats if any is missing."""
+    import pyarrow.compute as pc
+
+    numbers = pc.if_else(pc.is_finite(floats), floats.cast(pa.float64()), None)
+    whole = pc.and_(pc.equal(pc.floor(numbers), numbers), pc.less(pc.abs(numbers), _EXACT_FLOATS))
+    integers = pc.if_else(whole, numbers, None).cast(pa.int64())
+    return pc.coalesce(integers.cast(pa.string()), numbers.cast(pa.string()))
 
 
 def _within_json(chunk: Chunk, texts: Text, path: list[str]) -> tuple[Text, Bytes]:

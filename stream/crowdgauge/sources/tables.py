@@ -34,7 +34,8 @@ class Table:
         self._file = self._frame = self._table = None
         with self._errors():
             if isinstance(source, str):
-                self._file = pq.ParquetFile(source)
+                # Reading ahead is for remote files. Here it would only hold whole columns.
+                self._file = pq.ParquetFile(source, pre_buffer=False)
                 names = self._file.schema_arrow.names
             elif hasattr(source, "itertuples"):  # pandas, whose other columns Arrow may not accept
                 levels = [name for name in source.index.names if name and name not in source]
