@@ -28,6 +28,9 @@ _MEMORIES = np.array(
 _HALF_LIVES, _POWERS = _MEMORIES[:, 1].copy(), _MEMORIES[:, 2].copy()
 _FIRST_CELLS = np.append(0, _MEMORIES[:, 0].cumsum()).astype(np.int64)
 FORM_POWER = 3.0
+# Each candidate starts with this share of the blend's own usual error. More is steadier after few
+# checks. A share of the average candidate's error would hide the best, where they are far better.
+CREDIT = 0.25
 UNIT_HALF_LIFE = 20  # windows, of the average error that others are measured in
 
 
@@ -40,19 +43,24 @@ class Blend:
         self._keep_unit = 0.5 ** (1 / (UNIT_HALF_LIFE * per_window))
         # For each cell and candidate: its errors, and those of the average one at the same times.
         self._errors = np.zeros((_FIRST_CELLS[-1], 2, len(prior)))
-        self._usual_error = np.zeros(2)  # a sum, and how many it is of
+        self._usual_error = np.zeros(3)  # the average candidate's and the blend's, and a count
+
+    @property
+    def _credit(self) -> float:
+        """Checks that overlap are worth only one, so the credit is for as many."""
+        average, own, _ = self._usual_error + 1e-6
+        return float(CREDIT * self._delay * own / average)
 
     def form(self) -> Floats:
         """Weigh the candidates by their very last errors, for a blend whose own checks are late."""
-        errors = self._errors[0] + self._delay
+        errors = self._errors[0] + self._credit
         form: Floats = (errors[1] / errors[0]) ** FORM_POWER
         return form
 
     def combine(self, roots: Floats, clock: float, form: Floats | float) -> tuple[float, float]:
         """Return the blend of the candidates that are known, and how far they disagree."""
         errors = self._errors.take(self._cells(clock), axis=0)
-        # Checks that overlap are worth only one, so each candidate starts with that much credit.
-        return _combined(roots, self._prior * form, errors + self._delay)
+        return _combined(roots, self._prior * form, errors + self._credit)
 
     def learn(self, roots: Floats, clock: float, blended: float, truth: float) -> None:
         known = ~np.isnan(roots)
@@ -60,8 +68,9 @@ class Blend:
             return
         missed = np.where(known, np.abs(roots - truth), 0) * (blended + 1)  # roughly in users
         average = (self._prior @ missed) / (self._prior @ known)
-        self._usual_error = self._keep_unit * self._usual_error + (average, 1)
-        unit = self._usual_error[0] / self._usual_error[1] + 1e-6
+        own = abs(blended - truth) * (blended + 1)
+        self._usual_error = self._keep_unit * self._usual_error + (average, own, 1)
+        unit = self._usual_error[0] / self._usual_error[2] + 1e-6
         cells, errors = self._cells(clock), np.array([missed, average * known]) / unit
         self._errors[cells] = self._errors.take(cells, 0) * self._keep[:, None, None] + errors
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from estimators.history.steps import State
 
-LAYOUT = 3  # of the state; a change needs a migration here
+LAYOUT = 4  # of the state; a change needs a migration here
 
 
 def migrated(state: State) -> State:
@@ -18,7 +18,15 @@ def migrated(state: State) -> State:
         analogs = state["analogs"] | {"values": rows, "total": 0.0}
         forecasters = [_with_volume(each) for each in state["forecasters"]]
         state = state | {"volume": None, "analogs": analogs, "forecasters": forecasters}
+    if state["layout"] < 4:
+        state = state | {"forecasters": [_with_own_error(each) for each in state["forecasters"]]}
     return state
+
+
+def _with_own_error(forecaster: State) -> State:
+    """The blend's own usual error starts as the average candidate's."""
+    blend = forecaster["blend"]
+    return forecaster | {"blend": blend | {"usual_error": blend["usual_error"][[0, 0, 1]]}}
 
 
 def _with_volume(forecaster: State) -> State:

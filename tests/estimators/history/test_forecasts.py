@@ -101,6 +101,22 @@ def test_the_audience_of_steady_traffic_beats_as_last_time():
     assert np.abs(value - truth[2:]).sum() < np.abs(truth[:-2] - truth[2:]).sum()
 
 
+def test_the_audience_of_members_who_nearly_all_come_is_as_good_as_last_weeks():
+    """Their arrivals swing with the weekday and their audience does not, so most candidates err."""
+    rng, members, history = np.random.default_rng(0), 4000, History(DAY)
+    events = rng.poisson(np.tile([3000] * 5 + [1000] * 2, 9) * rng.lognormal(0, 0.1, 63))
+    times = MONDAY + DAY * (np.repeat(np.arange(63), events) + rng.random(events.sum()))
+    users = (members * rng.random(len(times)) ** 2).astype(int)
+    for end in MONDAY + DAY * np.arange(1, 64):
+        keys = np.unique(users[(times >= end - DAY) & (times < end)]).astype(np.uint64)
+        history.observe(Observation(end, len(keys), len(keys), keys=keys))
+    truth = np.array(
+        [len(set(users[abs(times - MONDAY - (day + 5.5) * DAY) < 5.5 * DAY])) for day in range(53)]
+    )
+    missed = np.abs(history.table()["audience"][28:53] - truth[28:]).sum()
+    assert missed < 1.1 * np.abs(truth[14:-14] - truth[28:]).sum()
+
+
 def test_checks_made_elsewhere_are_scored_once_a_rule_has_answered():
     history, own = History(60), Estimate(50, 40, 60)
     history.add_check(100, own, own, None)
