@@ -7,7 +7,8 @@ the minor version that tests/test_compiled.py has passed on. Those parts are:
   tenth of the time to compile;
 - a dispatcher's `_cache`, and `FunctionCache`. With the public `cache=True`, a full disk raises,
   and a kernel outlives an upgrade of the kernels that it calls;
-- that cache's `_load_overload`, and `rtsys`, which is all that a cached kernel needs of numba;
+- that cache's `_cache_file` and `_load_overload`;
+- `rtsys`, which is all that a cached kernel needs of numba;
 - the classes of its dispatcher, compiler and code. numba gives each kernel an entry from Python,
   machine code and a file, even if only other kernels call it. That is a fifth of a first start;
 - `make_array`, by which an intrinsic reaches an array's memory;
@@ -177,6 +178,7 @@ class _Cache(NullCache):  # type: ignore[misc]
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
         self._files = FunctionCache(function)
+        self._files._cache_file = _CheckedFiles(self._files._cache_file)
         # The files are read now, since an upgrade may replace them while this process runs.
         _source_digest(function)
 
@@ -196,6 +198,24 @@ class _Cache(NullCache):  # type: ignore[misc]
     def save_overload(self, signature: Any, result: Any) -> None:
         with suppress(Exception):
             self._files.save_overload((signature, _digest(self._function)), result)
+
+
+class _CheckedFiles:
+    """Keeps each kernel's key in its own file, and does not rely on numba's index of the files.
+
+    numba writes the index first and reuses file names. A full disk, a kill or a second process
+    can thus leave it pointing at the code from before an upgrade, or at code for other types.
+    """
+
+    def __init__(self, files: Any) -> None:
+        self._files, self.flush = files, files.flush
+
+    def save(self, key: Any, code: Any) -> None:
+        self._files.save(key, (key, code))
+
+    def load(self, key: Any) -> Any:
+        saved_key, code = self._files.load(key) or (None, None)
+        return code if saved_key == key else None
 
 
 @cache

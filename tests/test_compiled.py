@@ -110,6 +110,32 @@ print(ones(3).sum(), "numba.np.arraymath" in sys.modules)
     assert runs == [b"3.0 True\n", b"3.0 False\n"]
 
 
+def test_a_file_that_another_process_wrote_for_other_types_is_not_used(tmp_path):
+    (tmp_path / "kernels.py").write_text(f"{HEAD}@loop\ndef doubled(x):\n    return 2 * x\n")
+
+    def doubled(*numbers):
+        script = f"from kernels import doubled; print(*map(doubled, {numbers}))"
+        command, environment = [sys.executable, "-c", script], os.environ | {"NUMBA_CACHE_DIR": ""}
+        return subprocess.check_output(command, cwd=tmp_path, env=environment).split()
+
+    assert doubled(1, 0.25) == [b"2", b"0.5"]
+    for_integers, for_floats = sorted(tmp_path.glob("__pycache__/*.nbc"))
+    shutil.copy(for_integers, for_floats)
+    assert doubled(0.25) == [b"0.5"]
+
+
+def test_old_code_is_not_run_after_an_upgrade_that_had_room_to_save_only_the_index(tmp_path):
+    install(tmp_path, 2)
+    run(tmp_path)
+    (index, *_), (code, *_) = (tmp_path.glob(f"__pycache__/*.{end}") for end in ("nbi", "nbc"))
+    room = (index.stat().st_size + code.stat().st_size) // 2
+
+    install(tmp_path, 5)
+    (tmp_path / "kernels.py").write_text(f"{HEAD}{KERNELS}# the next release\n")
+    run(tmp_path, lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)))
+    assert [run(tmp_path), run(tmp_path)] == [([5, 6, 5, 6], 0), ([5, 6, 5, 6], 4)]
+
+
 def test_kernels_run_on_a_full_disk(tmp_path):
     install(tmp_path, 2)
     assert run(tmp_path, lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0)))[0] == [
