@@ -123,7 +123,9 @@ def _follow(
         cycles[found, length + 1 :] = -1  # A walk that did not close may have used this row.
         step = head
         while step >= 0:
-            worth = 1 if step in cycles[found] else -STRAY_COST
+            worth = -STRAY_COST
+            for own in cycles[found]:  # numba's `in` would make each start import scipy.linalg.
+                worth = 1 if own == step else worth
             for twelfth in range(TWELFTHS):
                 sums[found, twelfth] += worth * counts[step, twelfth]
             step = following[step]

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from estimators.compiled import kernel
+from estimators.compiled import kernel, loop
 from estimators.estimate import Estimate
 from estimators.history import week
 from estimators.history.noise import POISSON, Z_90, Noise, count_of, root_of
@@ -224,7 +224,7 @@ def _at(slots: Array, position: float, total: float) -> Array:
     this, following, beyond = math.floor(position), math.ceil(position), position % 1
     first = second = 1.0
     if not math.isnan(total):
-        first, second = np.nansum(slots[_VALUE, this]), np.nansum(slots[_VALUE, following])
+        first, second = _known_sum(slots[_VALUE, this]), _known_sum(slots[_VALUE, following])
         first, second = total / first if first else np.nan, total / second if second else np.nan
     doubt = math.sqrt(max(1, first / TRUSTED_SCALE, second / TRUSTED_SCALE))
     for column in range(slots.shape[2]):
@@ -235,6 +235,15 @@ def _at(slots: Array, position: float, total: float) -> Array:
         made[_MOST, column] = np.maximum(first * a[_MOST], second * b[_MOST])
         made[_NOISE, column] = doubt * np.maximum(a[_NOISE], b[_NOISE])
     return made
+
+
+@loop
+def _known_sum(values: Array) -> float:
+    """numba's own `nansum` would make each start import scipy's linear algebra."""
+    total = 0.0
+    for value in values:
+        total += 0.0 if math.isnan(value) else value
+    return total
 
 
 def _aged(past: Array, days: int, keep: int | None = None) -> Array:

@@ -4,9 +4,11 @@ import os
 import pty
 import random
 import subprocess
+import sys
 from collections import Counter
 
 import pytest
+from crowdgauge.cli.first_start import COMPILING
 from crowdgauge.sources import file_reader
 
 from tests.rig.service import COMMAND
@@ -116,3 +118,21 @@ def test_a_real_access_log(crowdgauge, real_logs):
     (report,) = json.loads(crowdgauge("analyze", path, "--json")[1])["reports"]
     with gzip.open(path, "rt") as log:
         assert report["activity"]["profile"] == profile_of(line.split()[0] for line in log)
+
+
+def test_an_analysis_whose_kernels_are_kept_imports_none_of_the_slow_parts_of_scipy(
+    crowdgauge, tmp_path
+):
+    """Each takes a tenth of a second, and numba imports them for a kernel's `in` or `nansum`."""
+    log = tmp_path / "events.jsonl"
+    log.write_text(crowdgauge("simulate", "--story", "--rate", "10/s")[1])
+    script = f"""
+import sys
+from crowdgauge.cli.main import main
+assert main(["analyze", "{log}"]) == 0
+print({{"scipy.linalg", "scipy.special", "scipy.stats"}} & {{*sys.modules}})
+"""
+    command = [sys.executable, "-c", script]
+    runs = (subprocess.run(command, capture_output=True, check=True, text=True) for _ in range(4))
+    warm = next(run for run in runs if COMPILING not in run.stderr)
+    assert warm.stdout.splitlines()[-1] == "set()"

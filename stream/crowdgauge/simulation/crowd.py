@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import special
 
 from crowdgauge.config.units import SECOND
 from crowdgauge.decode.text import Ints, Rows
@@ -21,11 +21,11 @@ TENANTS = {"alder": 5, "birch": 4, "cedar": 3, "elm": 3, "fir": 2, "hazel": 2, "
 _TENANT_PLACES = np.repeat(np.arange(len(TENANTS)), [*TENANTS.values()])
 # Relative rates, from each user's rank as a share of all ranks, busiest first.
 SHAPES: dict[str, Callable[[Floats], Floats]] = {
-    "lognormal": lambda rank: np.exp(-1.5 * special.ndtri(rank)),
+    "lognormal": lambda rank: np.exp(-1.5 * scipy.special.ndtri(rank)),
     "zipf": lambda rank: 1 / (rank + rank[0]),
     "uniform": lambda rank: np.ones_like(rank),
     "two-levels": lambda rank: np.where(rank < 0.5, 4.0, 1.0),
-    "gamma": lambda rank: np.asarray(special.gammainccinv(0.5, rank), float),
+    "gamma": lambda rank: np.asarray(scipy.special.gammainccinv(0.5, rank), float),
 }
 
 
