@@ -10,8 +10,8 @@ from pathlib import Path
 from crowdgauge.analysis.analyze import Analysis
 from crowdgauge.analysis.inputs import Input, input_of
 from crowdgauge.analysis.replay import Replay
+from crowdgauge.cli.compile_ahead import compiling_ahead
 from crowdgauge.cli.period import period_of, step_of
-from crowdgauge.cli.tuning import keep_freed_memory
 from crowdgauge.config.flags import add_flags, given
 from crowdgauge.config.load import from_file, from_flags
 from crowdgauge.config.model import Counting, Resources
@@ -70,9 +70,8 @@ def execute(arguments: argparse.Namespace) -> None:
     if arguments.openmetrics and not every:
         raise UserError("--openmetrics writes a replay; add --every STEP, such as --every 5m")
     _refuse_to_overwrite(arguments.html, arguments.files)
-    keep_freed_memory()
     inputs = list(map(input_of, arguments.files))
-    with ExitStack() as replaying:
+    with compiling_ahead(memory), ExitStack() as replaying:
         with _fields_settled(inputs, config) as config, _progress(arguments.files) as on_read:
             analysis = Analysis(inputs, config, on_read, memory, period, stream)
             replay = replaying.enter_context(analysis.replay(every)) if every else None

@@ -10,6 +10,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from crowdgauge.cli.compile_ahead import compiling_ahead
 from crowdgauge.config.flags import add_flags, flag_of, given
 from crowdgauge.config.load import from_file, from_flags
 from crowdgauge.config.model import Counting, Service, Serving, Stream
@@ -76,6 +77,7 @@ def serve(config: Service, opener: Opener, load: Callable[[], Service] | None = 
     """Run the service until SIGINT or SIGTERM. On SIGHUP, change to the config from `load`."""
     token, alertmanagers = configured_token(config), list(map(Alertmanager, config.alertmanager))
     with (
+        compiling_ahead(config.memory) as compiler,
         ExitStack() as undo,
         Server(config) as server,
         closing(Supervisor(config, opener)) as supervisor,
@@ -112,4 +114,5 @@ def serve(config: Service, opener: Opener, load: Callable[[], Service] | None = 
         monitor.run()
         if monitor.left_running:
             undo.close()
+            compiler.close()
             os._exit(0)  # it is deep in a fit or a compile, and must not hold up a shutdown

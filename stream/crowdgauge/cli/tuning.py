@@ -31,11 +31,3 @@ def skip_teardown() -> None:
     That would be a tenth of a short run. All output must have been flushed.
     """
     atexit.register(os._exit, 0)
-
-
-def keep_freed_memory() -> None:
-    """Make malloc reuse large blocks, so that a short run needs no fresh pages for each Chunk.
-
-    Once glibc has seen a block of some size freed, it reuses blocks up to that size.
-    """
-    bytes(24 * 2**20)

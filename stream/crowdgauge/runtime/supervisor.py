@@ -33,6 +33,7 @@ class Supervisor:
     def __init__(self, config: Service, opener: Opener) -> None:
         self._config, self._opener = config, opener
         self._budget = MemoryBudget.of(config.memory, config.workers)
+        self._budget.keep_freed_memory()
         # With no folder to set it aside in, each stream's last replaced state waits here.
         self._replaced: dict[str, State] = {}
         self._folder = StateFolder(config.state_dir) if config.state_dir else None

@@ -13,6 +13,8 @@ HEADROOM = 3
 HEADROOM_UNSAVED = 2  # in `analyze`, which never saves its tables
 _LEAST_FOR_STORES = 1 / 4  # of the budget, however much the reports take
 _LEAST_FOR_REPORTS = 1 / 8  # however much the histories take
+_REUSED_BYTES = 24 * 2**20  # the largest blocks that malloc is to reuse; it may keep twice this
+_ROOM_TO_REUSE = 8 * _REUSED_BYTES  # A smaller budget cannot spare that.
 
 
 class MemoryBudget:
@@ -32,6 +34,14 @@ class MemoryBudget:
         memory: Size = DEFAULT_MEMORY, processes: int = 1, headroom: int = HEADROOM
     ) -> "MemoryBudget":
         return MemoryBudget(memory.bytes // processes - BASE_BYTES, headroom)
+
+    def keep_freed_memory(self) -> None:
+        """Make malloc reuse large blocks if there is room, so that no Chunk needs fresh pages.
+
+        Once glibc has seen a block of some size freed, it reuses blocks up to that size.
+        """
+        if self.nbytes >= _ROOM_TO_REUSE:
+            bytes(_REUSED_BYTES)
 
     @property
     def for_reports(self) -> int:
