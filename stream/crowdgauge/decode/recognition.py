@@ -17,7 +17,11 @@ from crowdgauge.decode.registry.framed_json import without_frames
 from crowdgauge.decode.wrappers.unwrapper import Unwrapper
 
 _JSON = re.compile(r'\s*\[?\s*\{\s*("|\}|$)')
-_LOGFMT = re.compile(r'\s*[\w.@-]+=("(\\.|[^"\\])*"|[^\s,;]*)\s+[\w.@-]+=')
+# A logger's time and words may stand before the pairs. With an address there, it is an access log.
+_STAMP = r"(\w, )?\[?\d{4}[-/]\d\d[-/]\d\d.[\d:]{8}([.,]\d+)?[-+:Z\d]*[] ]"
+_WORDS = r"((?!\d+\.\d+\.\d+\.\d)[^=]){0,300}?(?<=\s)"
+_PAIRS = r'[\w.@-]+=("(\\.|[^"\\])*"|[^\s,;]*)\s+[\w.@-]+='
+_LOGFMT = re.compile(rf"(\s*|{_STAMP}{_WORDS}){_PAIRS}")
 _CLIENT = re.compile(r"-?|unix|(?!\d{4}-).*[.:].*")  # not a mere word, nor a date
 _TIME = re.compile(r"|.*:.*|\d{10}\.\d+")  # none, one with a clock, or an epoch with decimals
 _ROWS_TRIED = 200

@@ -22,12 +22,17 @@ _LIKE_A_TIME = re.compile(r"(?=.*\d).{6}")  # as a port or a status is not
 
 
 class Column:
-    """Among the records that `config`'s filters keep. Properties are worked out on demand."""
+    """Among the records that `config`'s filters keep, and that have a `user` if one is given.
 
-    def __init__(self, name: str, sample: Sample, config: Counting) -> None:
+    Properties are worked out on demand.
+    """
+
+    def __init__(
+        self, name: str, sample: Sample, config: Counting, user: str | None = None
+    ) -> None:
         self.name, self._sample = name, sample
-        unset = dict.fromkeys(("user", "time", "time_of_day", "group_by"))
-        self._config = replace(config, symbol=name, user_else=(), user_and=(), heavy=(), **unset)
+        only = dict.fromkeys(("time", "time_of_day", "group_by")) | {"user": user, "symbol": name}
+        self._config = replace(config, user_else=(), user_and=(), heavy=(), **only)
         self.values: Counter[str] = Counter()
         self.is_utf8 = True
         self.share = 0.0  # of the records that have a value

@@ -81,8 +81,10 @@ def _proposal(sample: Sample, config: Counting) -> Proposal:
     for role in (role for role in ("time", "user", "symbol") if not getattr(config, role)):
         taken = [name for other, name in chosen.items() if other != role]
         offered = [*columns.values()]
-        if role == "symbol" and chosen.get("user") in columns:
-            offered = [each for each in offered if _can_be_symbol(each, columns[chosen["user"]])]
+        if role == "symbol" and (users := columns.get(chosen.get("user", ""))):
+            if 0 < users.share < 1:  # An application also logs what no user did.
+                offered = [Column(name, inner, config, users.name) for name in names]
+            offered = [each for each in offered if _can_be_symbol(each, users)]
         # An access log has its usual fields. Others are tried only where those will not do.
         is_log_symbol = role == "symbol" and format_name in LAYOUT_FORMATS
         usual = _ABOUT_A_REQUEST if is_log_symbol else (chosen.get(role),)
@@ -121,7 +123,7 @@ def _proposal(sample: Sample, config: Counting) -> Proposal:
 def _can_be_symbol(column: Column, users: Column) -> bool:
     """It must cost few users their records, and no path such as /users/ann may give an id away."""
     segments = {part for value in column.values if "/" in value for part in value.split("/")}
-    readable = column.is_utf8 and column.share >= _NEARLY_ALL * users.share
+    readable = column.is_utf8 and column.share >= _NEARLY_ALL
     return readable and not segments & users.values.keys()
 
 

@@ -48,6 +48,9 @@ _NEUTRAL |= {"micros", "usec", "pseudo", "identity", "arn", "stem"}
 _BYSTANDERS = {"before", "old", "previous", "target", "recipient", "to", "upstream", "server"}
 _BYSTANDERS |= {"service", "backend", "destination", "dst", "observed", "first", "s"}
 _BYSTANDERS |= {"receive", "ingest", "ingestion"}  # when a collector got it, as in Cloud Logging
+# Ids that recur only because an application logs several lines for one piece of work.
+_WORK = {"request", "req", "trace", "span", "correlation", "transaction", "txn", "job", "task"}
+_WORK |= {"thread", "process", "logger", "traceid", "spanid", "requestid", "reqid", "traceparent"}
 _NUMBERS = {"port", "pid", "size", "bytes", "length", "duration", "count"}  # never a role
 # MongoDB, DynamoDB and Avro's JSON put a value under its type. `actors.0` is one actor.
 _TYPE_OR_PLURAL = re.compile(r"\.(\$\w+|[SN]|string|int|long)$|(?<=[^su])s(?=\.0\b)")
@@ -57,6 +60,7 @@ ENOUGH_FOR_TWO_USERS = 20  # records; a field with one value in so many does not
 _DEPTH_COST = 0.97  # of like fields, the envelope's is about the event, and a nested one may not be
 _WORTH_PROPOSING = 0.05
 _CLOCK = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[AP]M| ?Z| ?[+-]\d\d:?\d\d)?", re.IGNORECASE)
+_PLACE_IN_CODE = re.compile(r"\S+\.[a-z]{1,5}:\d+")  # a logger's `caller`, such as main.go:21
 _YEAR_1990, _DAY = 631_152_000 * SECOND, 86_400 * SECOND
 
 
@@ -73,14 +77,17 @@ def ranked(role: str, columns: Sequence[Column], taken: Collection[str]) -> list
     for column in (each for each in columns if each.filled and each.name not in taken):
         words = _words(column.name)
         score, reason = (0, "") if words[-1] in _NUMBERS else _JUDGES[role](column)
-        # A record that lacks a chosen field is rejected, so gaps count double against it.
-        score *= column.share**2 * _DEPTH_COST ** column.name.count(".")
+        score *= column.share * _DEPTH_COST ** column.name.count(".")
         if _BYSTANDERS & set(words) or ".0" in column.name:
             score /= 2
-        if score >= _WORTH_PROPOSING:
+        # A record that lacks a chosen field is rejected, so gaps count double against it. But
+        # the few lines of an application's log that name a user beat a guess at all of them.
+        names_user = role == "user" and _named(column.name, _WHO) > 0
+        if score * (1 if names_user else column.share) >= _WORTH_PROPOSING:
             share = f"{math.floor(100 * column.share)}%" if column.share < 1 else "all"
-            found.append(Candidate(column, score, f"{reason}; in {share} of the records"))
-    return sorted(found, key=lambda each: -each.score)
+            reason = f"{reason}; in {share} of the records"
+            found.append((names_user, Candidate(column, score * column.share, reason)))
+    return [each for _, each in sorted(found, key=lambda pair: (-pair[0], -pair[1].score))]
 
 
 def clock_beside(date: Column, columns: Sequence[Column]) -> Column | None:
@@ -107,6 +114,7 @@ def _as_user(column: Column) -> tuple[float, str]:
     distinct = column.users if weight else column.distinct
     if (
         _is_flag(column)
+        or all(map(_PLACE_IN_CODE.fullmatch, column.values))
         or (_is_measure(column) and weight < 0.7)
         or (distinct == 1 and filled >= ENOUGH_FOR_TWO_USERS)
     ):
@@ -120,8 +128,9 @@ def _as_user(column: Column) -> tuple[float, str]:
         return weight * variety * (1 if repeats else 0.8), f"named like a user; {spread}"
     if not repeats or distinct < 20 or _named(column.name, _WHAT) or _as_time(column)[0]:
         return 0, ""
-    like_id = _words(column.name)[-1] in ("id", "uuid", "guid")
-    if not like_id and all(value.lstrip("-").isdigit() for value in column.values):
+    words = _words(column.name)
+    like_id, are_numbers = words[-1] in ("id", "uuid", "guid"), _are_integers(column)
+    if _WORK & set(words[-2:]) or (are_numbers and not like_id):
         return 0, ""
     return _UNNAMED * (1 + like_id), f"a guess, since many values recur: {spread}"
 
@@ -184,6 +193,10 @@ def _named(name: str, weights: dict[str, float]) -> float:
 
 def _is_flag(column: Column) -> bool:
     return {value.lower() for value in column.values} <= {"true", "false"}
+
+
+def _are_integers(column: Column) -> bool:
+    return all(value.lstrip("-").isdigit() for value in column.values)
 
 
 def _is_measure(column: Column) -> bool:

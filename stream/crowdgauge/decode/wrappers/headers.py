@@ -7,12 +7,14 @@ web-1  | MESSAGE                               docker compose logs
 [pod/web-5d/app] MESSAGE                       kubectl logs --prefix
 TIME MESSAGE                                   logs --timestamps, and exports from CloudWatch
 TIME<tab>LEVEL<tab>...<tab>{JSON}              the console format of Caddy and zap
+TIME LEVEL ... MESSAGE                         a logging library's, which stamps.py reads
 """
 
 from crowdgauge.decode.addresses import CLOSE_BRACKET, COLON, OPEN_BRACKET
 from crowdgauge.decode.json_strings import QUOTE, after_word, closing_quote, skip_digits, word_of
 from crowdgauge.decode.search import NONE_SEEN, NOTHING_ELSE, find, search
 from crowdgauge.decode.text import Bytes, Ints, at, is_digit
+from crowdgauge.decode.wrappers.stamps import after_stamp
 from estimators.compiled import loop
 
 _SPACE, _TAB, _DASH, _BAR, _LESS, _MORE, _OPEN_OBJECT, _EQUALS = b" \t-|<>{="
@@ -38,6 +40,8 @@ def drop_headers(data: Bytes, starts: Ints, ends: Ints, any_prefix: bool, times:
         if message < 0 and any_prefix:
             line = _after_priority(data, line, end)
             message, time, time_end = _after_time(data, line, end)
+            if message < 0:
+                message, time, time_end = after_stamp(data, line, end)
         starts[row] = max(line, message, after_word(data, message, end, _CEE))
         if message >= 0 and times[0, row] == times[1, row]:
             times[0, row], times[1, row] = time, time_end
