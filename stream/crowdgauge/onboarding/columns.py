@@ -63,6 +63,14 @@ class Column:
         """The distinct ones that it gives as the user, which may be a proxy's clients."""
         return len(np.unique(self._as_user.texts["user"].keys()))
 
+    def users_per_value(self, user: str) -> float:
+        """Near 1, the field is only another name for the user."""
+        texts = _read(self._sample, replace(self._config, user=user))[0].texts
+        pairs = set(
+            zip(texts["user"].keys().tolist(), texts["symbol"].keys().tolist(), strict=True)
+        )
+        return len(pairs) / max(len({value for _, value in pairs}), 1)
+
     @property
     def times(self) -> Ints:
         """The values that read as times."""

@@ -24,6 +24,9 @@ from crowdgauge.onboarding.sample import Sample
 _RUNNERS_UP = 3
 _WORTH_A_MENTION = 0.3  # of the best score
 _NEARLY_ALL = 0.98  # of the records with a user, which a symbol must be in lest they be rejected
+_TELLING = 5  # So many values with so many records each show whether users share them.
+_USERS_PER_NAME = 1.2  # A few may have the same name or host.
+_ENOUGH_FOR_A_REPEAT = 1000
 _ABOUT_A_REQUEST = ("path", "operation", "status", "method")
 _WITHOUT = {
     "user": "No field looks like a user. Name one to get the audience and heavy users.",
@@ -111,6 +114,11 @@ def _proposal(sample: Sample, config: Counting) -> Proposal:
             f'Every sampled record has the same "{user.name}". If that is a proxy, name it with '
             "--proxy and log X-Forwarded-For, or name another field with --user."
         )
+    if user and user.users == user.filled >= _ENOUGH_FOR_A_REPEAT:
+        found.doubt = (
+            f'No two sampled records have the same "{user.name}". If it is an id of the record, '
+            "name another field with --user."
+        )
     if "time" not in chosen and (unread := unread_time([*columns.values()])):
         found.doubt = (
             f'No time is used, since "{unread.name}" holds none that can be read: one is '
@@ -121,10 +129,12 @@ def _proposal(sample: Sample, config: Counting) -> Proposal:
 
 
 def _can_be_symbol(column: Column, users: Column) -> bool:
-    """It must cost few users their records, and no path such as /users/ann may give an id away."""
+    """It must cost few users their records, and give none away, as a name or /users/ann would."""
     segments = {part for value in column.values if "/" in value for part in value.split("/")}
-    readable = column.is_utf8 and column.share >= _NEARLY_ALL
-    return readable and not segments & users.values.keys()
+    if not column.is_utf8 or column.share < _NEARLY_ALL or segments & users.values.keys():
+        return False
+    can_tell = _TELLING <= column.distinct <= column.filled / _TELLING and users.distinct > 1
+    return not can_tell or column.users_per_value(users.name) > _USERS_PER_NAME
 
 
 def _reasons(candidates: list[Candidate]) -> list[str]:

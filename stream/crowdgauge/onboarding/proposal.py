@@ -47,6 +47,7 @@ _NEUTRAL |= {"ms", "us", "ns", "millis", "utc", "iso", "local", "epoch", "unix",
 _NEUTRAL |= {"micros", "usec", "pseudo", "identity", "arn", "stem"}
 _BYSTANDERS = {"before", "old", "previous", "target", "recipient", "to", "upstream", "server"}
 _BYSTANDERS |= {"service", "backend", "destination", "dst", "observed", "first", "s"}
+_BYSTANDERS |= {"dest", "dstaddr", "resp", "origin"}  # the far end of a connection
 _BYSTANDERS |= {"receive", "ingest", "ingestion"}  # when a collector got it, as in Cloud Logging
 # Ids that recur only because an application logs several lines for one piece of work.
 _WORK = {"request", "req", "trace", "span", "correlation", "transaction", "txn", "job", "task"}
@@ -57,10 +58,15 @@ _TYPE_OR_PLURAL = re.compile(r"\.(\$\w+|[SN]|string|int|long)$|(?<=[^su])s(?=\.0
 _ROUTES = 0.8  # the weight of URL paths as symbols, once their ids are taken out
 _UNNAMED = 0.15
 ENOUGH_FOR_TWO_USERS = 20  # records; a field with one value in so many does not tell users apart
+_CROWD = 20  # distinct values, which a field needs to be taken for users without their name
 _DEPTH_COST = 0.97  # of like fields, the envelope's is about the event, and a nested one may not be
 _WORTH_PROPOSING = 0.05
 _CLOCK = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[AP]M| ?Z| ?[+-]\d\d:?\d\d)?", re.IGNORECASE)
 _PLACE_IN_CODE = re.compile(r"\S+\.[a-z]{1,5}:\d+")  # a logger's `caller`, such as main.go:21
+_ADDRESS = re.compile(
+    r"(::ffff:)?\d+(\.\d+){3}(:\d+)?|\[?(?=.*::|(.{1,4}:){7})[\da-f:]{3,39}(\]:\d+)?"
+)
+_EMAIL = re.compile(r"[^\s@/]+@[^\s@/]+\.[a-z]+")
 _YEAR_1990, _DAY = 631_152_000 * SECOND, 86_400 * SECOND
 
 
@@ -82,7 +88,7 @@ def ranked(role: str, columns: Sequence[Column], taken: Collection[str]) -> list
             score /= 2
         # A record that lacks a chosen field is rejected, so gaps count double against it. But
         # the few lines of an application's log that name a user beat a guess at all of them.
-        names_user = role == "user" and _named(column.name, _WHO) > 0
+        names_user = role == "user" and _like_a_user(column) > 0
         if score * (1 if names_user else column.share) >= _WORTH_PROPOSING:
             share = f"{math.floor(100 * column.share)}%" if column.share < 1 else "all"
             reason = f"{reason}; in {share} of the records"
@@ -109,8 +115,14 @@ def _has_only_dates(column: Column) -> bool:
     )
 
 
+def _like_a_user(column: Column) -> float:
+    """Go by its name, or else by its holding many addresses."""
+    addresses = column.distinct >= _CROWD and all(map(_ADDRESS.fullmatch, column.values))
+    return _named(column.name, _WHO) or _WHO["ip"] * addresses
+
+
 def _as_user(column: Column) -> tuple[float, str]:
-    weight, filled = _named(column.name, _WHO), column.filled
+    weight, filled = _like_a_user(column), column.filled
     distinct = column.users if weight else column.distinct
     if (
         _is_flag(column)
@@ -125,8 +137,9 @@ def _as_user(column: Column) -> tuple[float, str]:
         variety = min(1.0, 0.5 + distinct / 40) / (1 + (distinct == 1))
         # Of two addresses, a CDN's is the one with fewer values.
         variety += holds_addresses(column.name) * distinct / filled / 100
-        return weight * variety * (1 if repeats else 0.8), f"named like a user; {spread}"
-    if not repeats or distinct < 20 or _named(column.name, _WHAT) or _as_time(column)[0]:
+        lead = "named like a user" if _named(column.name, _WHO) else "holds addresses"
+        return weight * variety * (1 if repeats else 0.8), f"{lead}; {spread}"
+    if not repeats or distinct < _CROWD or _named(column.name, _WHAT) or _as_time(column)[0]:
         return 0, ""
     words = _words(column.name)
     like_id, are_numbers = words[-1] in ("id", "uuid", "guid"), _are_integers(column)
@@ -141,6 +154,8 @@ def _as_symbol(column: Column) -> tuple[float, str]:
     if holds_paths(column.name) and any(value.startswith("/") for value in column.values):
         weight = max(weight, _ROUTES)
     personal = not weight and _WHO.keys() & set(_words(column.name))
+    if any(_ADDRESS.fullmatch(value) or _EMAIL.fullmatch(value) for value in column.values):
+        return 0, ""
     few = distinct <= max(filled / 5, 20 if weight >= 0.7 else min(filled / 2, 5) if weight else 0)
     if personal or _is_measure(column) or not few or max(map(len, column.values)) > 200:
         return 0, ""
@@ -176,7 +191,7 @@ _JUDGES: dict[str, Callable[[Column], tuple[float, str]]] = {
 
 
 def _words(name: str) -> list[str]:
-    name = re.sub(r"(?i)api.?key", "Apikey", _TYPE_OR_PLURAL.sub("", name))
+    name = re.sub(r"(?i)(api|access).?key", "Apikey", _TYPE_OR_PLURAL.sub("", name))
     return [w.lower() for w in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)] or [name]
 
 

@@ -263,3 +263,41 @@ def test_a_groups_own_limit_needs_no_field_but_the_groups(crowdgauge):
     status, out, _ = crowdgauge("analyze", *flags)
     assert status == 0
     assert [each["activity"]["users_seen"] for each in json.loads(out)["reports"]] == [40, 20, 20]
+
+
+def chosen_for(crowdgauge, records):
+    """Return the fields that are chosen, and all that is logged."""
+    err = crowdgauge("analyze", saved(map(json.dumps, records)))[2]
+    flags = shlex.split(err.partition("chosen: ")[2].partition("\n")[0])
+    return dict(zip(flags[::2], flags[1::2], strict=True)), err
+
+
+@pytest.mark.parametrize(
+    "value", ["198.51.100.{}", "2001:db8::{}", "[::{}]:80", "{}@shop.example", "Ann {}"]
+)
+def test_another_name_for_the_user_is_never_the_symbol(crowdgauge, value):
+    """A symbol becomes a label of metrics. An address is none even if users share it."""
+    owners = 30 if "Ann" in value else 7
+    records = (
+        {"user": f"u{i % 30}", "from": value.format(i % owners), "ps": "ab"[i // 30 % 2]}
+        for i in range(300)
+    )
+    assert chosen_for(crowdgauge, records)[0]["--symbol"] == "ps"
+
+
+@pytest.mark.parametrize(
+    ("near", "far"),
+    [("src_ip", "dest_ip"), ("srcaddr", "dstaddr"), ("id.orig_h", "id.resp_h"), ("remote", "to")],
+)
+def test_the_user_of_a_connection_is_the_address_that_it_came_from(crowdgauge, near, far):
+    records = (
+        {far: f"10.0.0.{i % 50}", "ctx": f"conn{i % 90}", near: f"192.0.2.{i % 40}"}
+        for i in range(300)
+    )
+    assert chosen_for(crowdgauge, records)[0]["--user"] == near
+
+
+@pytest.mark.parametrize("ids", [1200, 1100])
+def test_a_user_who_never_recurs_gets_a_warning(crowdgauge, ids):
+    _, err = chosen_for(crowdgauge, ({"uid": f"C{i % ids}"} for i in range(1200)))
+    assert ('No two sampled records have the same "uid"' in err) == (ids == 1200)
