@@ -13,8 +13,9 @@ HEAVY = {"numpy", "numba", "scipy", "rich", "yaml", "kafka", "prometheus_client"
 def after(*words):
     """What the command printed, and the packages that it loaded."""
     program = (
-        "import atexit, sys; from crowdgauge.cli.main import main;"
-        "atexit.register(lambda: print(*sys.modules, file=sys.stderr)); sys.exit(main())"
+        "import sys; from crowdgauge.cli.main import main\n"
+        "try: sys.exit(main())\n"
+        "finally: print(*sys.modules, file=sys.stderr)"
     )
     done = subprocess.run(
         [sys.executable, "-c", program, *words], capture_output=True, text=True, check=True
@@ -32,7 +33,7 @@ def test_help_and_version_load_nothing_heavy():
 def test_a_command_loads_no_other():
     loaded = after("run", "--help")[1]
     assert "numpy" in loaded
-    assert not {"crowdgauge.cli.analyze", "stream.onboarding", "kafka", "shtab"} & loaded
+    assert not {"crowdgauge.cli.analyze", "crowdgauge.onboarding", "kafka", "shtab"} & loaded
 
 
 @pytest.mark.parametrize("name", COMMANDS)
