@@ -103,6 +103,11 @@ def _proposal(sample: Sample, config: Counting) -> Proposal:
             found.comments[role] = [_WITHOUT[role].format(fallback)]
         if role == "user" and candidates:
             found.user_score = max(found.user_score, candidates[0].score)
+            if not candidates[0].names_user and len(candidates) > 1:
+                found.doubt = (
+                    f'No field is named like a user, so "{chosen[role]}" is a guess. If it is '
+                    f'"{candidates[1].column.name}" or another, name that with --user.'
+                )
         if role == "time" and candidates:
             if clock := clock_beside(candidates[0].column, [*columns.values()]):
                 chosen["time_of_day"] = config.time_of_day or clock.name

@@ -12,49 +12,18 @@ from crowdgauge.config.units import SECOND
 from crowdgauge.decode.proxies import holds_addresses
 from crowdgauge.decode.routes import holds_paths
 from crowdgauge.onboarding.columns import Column
-
-
-def _weights(*tiers: tuple[float, str]) -> dict[str, float]:
-    return {word: weight for weight, words in tiers for word in words.split()}
-
-
-# How strongly a word in a field's name suggests each role. A person outranks their device, which
-# outranks its address; each is still better than a field that half the records lack.
-_WHO = _weights(
-    (1.0, "user uid userid username actor customer member player visitor principal"),
-    (0.85, "account author sender login email buyer subscriber caller editor viewer person"),
-    (0.85, "apikey requester enduser usr"),
-    (0.7, "anonymous distinct device client consumer tenant subject sub owner guest rider"),
-    (0.55, "ip addr clientip forwarded session cookie"),
-    (0.55, "driver passenger patient student employee by"),
-    (0.3, "key partitionkey"),
+from crowdgauge.onboarding.names import (
+    BYSTANDERS,
+    NUMBERS,
+    THINGS,
+    WHAT,
+    WHEN,
+    WHO,
+    WORK,
+    named,
+    words_of,
 )
-_WHAT = _weights(
-    (1.0, "action event op operation verb activity eventtype"),
-    (0.85, "type kind command endpoint route"),
-    (0.7, "status method category"),
-    (0.5, "channel namespace result outcome level code path uri page table"),
-    (0.3, "body message msg"),
-)
-_WHEN = _weights(
-    (1.0, "time timestamp ts datetime occurred eventtime"),
-    (0.8, "date created at logged when msec dt"),
-    (0.6, "received sent updated modified"),
-)
-# Words that leave the meaning of those around them alone: `user.id` is a user, `user.agent` not.
-_NEUTRAL = {"id", "uuid", "guid", "name", "hash", "ref", "number", "no", "address", "for", "ce"}
-_NEUTRAL |= {"ms", "us", "ns", "millis", "utc", "iso", "local", "epoch", "unix", "text", "nano"}
-_NEUTRAL |= {"micros", "usec", "pseudo", "identity", "arn", "stem"}
-_BYSTANDERS = {"before", "old", "previous", "target", "recipient", "to", "upstream", "server"}
-_BYSTANDERS |= {"service", "backend", "destination", "dst", "observed", "first", "s"}
-_BYSTANDERS |= {"dest", "dstaddr", "resp", "origin"}  # the far end of a connection
-_BYSTANDERS |= {"receive", "ingest", "ingestion"}  # when a collector got it, as in Cloud Logging
-# Ids that recur only because an application logs several lines for one piece of work.
-_WORK = {"request", "req", "trace", "span", "correlation", "transaction", "txn", "job", "task"}
-_WORK |= {"thread", "process", "logger", "traceid", "spanid", "requestid", "reqid", "traceparent"}
-_NUMBERS = {"port", "pid", "size", "bytes", "length", "duration", "count"}  # never a role
-# MongoDB, DynamoDB and Avro's JSON put a value under its type. `actors.0` is one actor.
-_TYPE_OR_PLURAL = re.compile(r"\.(\$\w+|[SN]|string|int|long)$|(?<=[^su])s(?=\.0\b)")
+
 _ROUTES = 0.8  # the weight of URL paths as symbols, once their ids are taken out
 _UNNAMED = 0.15
 ENOUGH_FOR_TWO_USERS = 20  # records; a field with one value in so many does not tell users apart
@@ -74,6 +43,7 @@ _YEAR_1990, _DAY = 631_152_000 * SECOND, 86_400 * SECOND
 class Candidate:
     column: Column
     score: float
+    names_user: bool  # It is offered as the user, and not merely because its values recur.
     reason: str  # never holds a value of the field, which may be a user id
 
 
@@ -81,10 +51,10 @@ def ranked(role: str, columns: Sequence[Column], taken: Collection[str]) -> list
     """The best first; empty if no field is plausible."""
     found = []
     for column in (each for each in columns if each.filled and each.name not in taken):
-        words = _words(column.name)
-        score, reason = (0, "") if words[-1] in _NUMBERS else _JUDGES[role](column)
+        words = words_of(column.name)
+        score, reason = (0, "") if words[-1] in NUMBERS else _JUDGES[role](column)
         score *= column.share * _DEPTH_COST ** column.name.count(".")
-        if _BYSTANDERS & set(words) or ".0" in column.name:
+        if BYSTANDERS & set(words) or ".0" in column.name:
             score /= 2
         # A record that lacks a chosen field is rejected, so gaps count double against it. But
         # the few lines of an application's log that name a user beat a guess at all of them.
@@ -92,21 +62,20 @@ def ranked(role: str, columns: Sequence[Column], taken: Collection[str]) -> list
         if score * (1 if names_user else column.share) >= _WORTH_PROPOSING:
             share = f"{math.floor(100 * column.share)}%" if column.share < 1 else "all"
             reason = f"{reason}; in {share} of the records"
-            found.append((names_user, Candidate(column, score * column.share, reason)))
-    return [each for _, each in sorted(found, key=lambda pair: (-pair[0], -pair[1].score))]
+            found.append(Candidate(column, score * column.share, names_user, reason))
+    return sorted(found, key=lambda each: (not each.names_user, -each.score))
 
 
 def clock_beside(date: Column, columns: Sequence[Column]) -> Column | None:
     """Return the column that has the time of day, if this one has only dates."""
     clocks = (each for each in columns if each.filled and all(map(_CLOCK.fullmatch, each.values)))
-    by_name = sorted(clocks, key=lambda each: -_named(each.name, _WHEN))
+    by_name = sorted(clocks, key=lambda each: -named(each.name, WHEN))
     return by_name[0] if by_name and _has_only_dates(date) else None
 
 
 def unread_time(columns: Sequence[Column]) -> Column | None:
     """Return a column that is surely named like a time, for when none reads as one."""
-    named = (each for each in columns if each.filled and _named(each.name, _WHEN) >= 0.8)
-    return next(named, None)
+    return next((each for each in columns if each.filled and named(each.name, WHEN) >= 0.8), None)
 
 
 def _has_only_dates(column: Column) -> bool:
@@ -116,9 +85,11 @@ def _has_only_dates(column: Column) -> bool:
 
 
 def _like_a_user(column: Column) -> float:
-    """Go by its name, or else by its holding many addresses."""
-    addresses = column.distinct >= _CROWD and all(map(_ADDRESS.fullmatch, column.values))
-    return _named(column.name, _WHO) or _WHO["ip"] * addresses
+    """Go by its name, or else by its holding many emails or addresses."""
+    if (weight := named(column.name, WHO)) or column.distinct < _CROWD:
+        return weight
+    kinds = {"email": _EMAIL, "ip": _ADDRESS}.items()
+    return next((WHO[kind] for kind, form in kinds if all(map(form.fullmatch, column.values))), 0)
 
 
 def _as_user(column: Column) -> tuple[float, str]:
@@ -137,29 +108,29 @@ def _as_user(column: Column) -> tuple[float, str]:
         variety = min(1.0, 0.5 + distinct / 40) / (1 + (distinct == 1))
         # Of two addresses, a CDN's is the one with fewer values.
         variety += holds_addresses(column.name) * distinct / filled / 100
-        lead = "named like a user" if _named(column.name, _WHO) else "holds addresses"
+        lead = "named like a user" if named(column.name, WHO) else "holds addresses"
         return weight * variety * (1 if repeats else 0.8), f"{lead}; {spread}"
-    if not repeats or distinct < _CROWD or _named(column.name, _WHAT) or _as_time(column)[0]:
+    if not repeats or distinct < _CROWD or named(column.name, WHAT) or _as_time(column)[0]:
         return 0, ""
-    words = _words(column.name)
+    words = words_of(column.name)
     like_id, are_numbers = words[-1] in ("id", "uuid", "guid"), _are_integers(column)
-    if _WORK & set(words[-2:]) or (are_numbers and not like_id):
+    if (WORK | THINGS) & set(words[-2:]) or (are_numbers and not like_id):
         return 0, ""
     return _UNNAMED * (1 + like_id), f"a guess, since many values recur: {spread}"
 
 
 def _as_symbol(column: Column) -> tuple[float, str]:
     """Symbols become metric labels, so nothing that may identify a user is proposed."""
-    distinct, filled, weight = column.distinct, column.filled, _named(column.name, _WHAT)
+    distinct, filled, weight = column.distinct, column.filled, named(column.name, WHAT)
     if holds_paths(column.name) and any(value.startswith("/") for value in column.values):
         weight = max(weight, _ROUTES)
-    personal = not weight and _WHO.keys() & set(_words(column.name))
+    personal = not weight and WHO.keys() & set(words_of(column.name))
     if any(_ADDRESS.fullmatch(value) or _EMAIL.fullmatch(value) for value in column.values):
         return 0, ""
     few = distinct <= max(filled / 5, 20 if weight >= 0.7 else min(filled / 2, 5) if weight else 0)
     if personal or _is_measure(column) or not few or max(map(len, column.values)) > 200:
         return 0, ""
-    if not weight and (distinct == 1 or distinct > 100 or _words(column.name)[-1] == "id"):
+    if not weight and (not 1 < distinct < _CROWD or words_of(column.name)[-1] == "id"):
         return 0, ""
     shares = np.array(list(column.values.values())) / filled
     balance = min(1.0, 0.5 + float(-(shares * np.log2(shares)).sum()) / 2)
@@ -173,7 +144,7 @@ def _as_time(column: Column) -> tuple[float, str]:
         return 0, ""
     if not _YEAR_1990 < np.median(column.times) < time.time() * SECOND + _DAY:
         return 0, ""
-    weight = _named(column.name, _WHEN)
+    weight = named(column.name, WHEN)
     if not weight and (column.in_order < 0.9 or column.distinct < 10):
         return 0, ""
     order = "in order" if column.in_order > 0.9 else "not in order"
@@ -188,22 +159,6 @@ _JUDGES: dict[str, Callable[[Column], tuple[float, str]]] = {
     "time": _as_time,
     "symbol": _as_symbol,
 }
-
-
-def _words(name: str) -> list[str]:
-    name = re.sub(r"(?i)(api|access).?key", "Apikey", _TYPE_OR_PLURAL.sub("", name))
-    return [w.lower() for w in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)] or [name]
-
-
-def _named(name: str, weights: dict[str, float]) -> float:
-    """The weight of the last word that is not neutral, which says what the field is."""
-    words = [word for word in _words(name) if word not in _NEUTRAL]
-    if weights is _WHO and holds_addresses(name) and not weights.get(words[-1] if words else ""):
-        return weights["ip"]  # under a name such as ClientHost, or remote_address
-    weight = weights.get(words[-1], 0.0) if words else 0.0
-    if weights is _WHAT and (_words(name)[-1] in ("id", "uuid") or _WHO.keys() & set(words)):
-        return weight / 4  # an event's id, or a kind of user
-    return weight
 
 
 def _is_flag(column: Column) -> bool:

@@ -301,3 +301,39 @@ def test_the_user_of_a_connection_is_the_address_that_it_came_from(crowdgauge, n
 def test_a_user_who_never_recurs_gets_a_warning(crowdgauge, ids):
     _, err = chosen_for(crowdgauge, ({"uid": f"C{i % ids}"} for i in range(1200)))
     assert ('No two sampled records have the same "uid"' in err) == (ids == 1200)
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "eventdate,productid,customerid,eventname",
+        "EVENTTS,ITEMID,ACCOUNTID,ACTIONTYPE",
+        "timestamp,itemid,visitorid,event",
+        "ts,pageid,sessionid,op",
+        "fecha,producto,usuario,accion",
+        "start,called,msisdn,calltype",
+        "at,order_id,fleet,step",
+    ],
+)
+def test_the_user_is_not_what_they_act_on_however_the_names_are_written(crowdgauge, header):
+    rows = (f"{logs.START + i},p{i % 97},u{i % 41},{'abc'[i % 3]}" for i in range(600))
+    time, _, user, symbol = header.split(",")
+    err = crowdgauge("analyze", saved([header, *rows], "events.csv"))[2]
+    assert f"--time {time} --user {user} --symbol {symbol}\n" in err
+    assert "is a guess" not in err
+
+
+def test_a_sender_is_known_by_their_email(crowdgauge):
+    mails = (
+        {"to": f"b{i % 70}@shop.example", "from": f"a{i % 41}@shop.example", "subject": i % 90}
+        for i in range(600)
+    )
+    assert chosen_for(crowdgauge, mails)[0]["--user"] == "from"
+
+
+def test_a_guess_between_two_fields_is_said_to_be_one_and_neither_is_the_symbol(crowdgauge):
+    chosen, err = chosen_for(
+        crowdgauge, ({"a": f"p{i % 97}", "b": f"u{i % 41}"} for i in range(600))
+    )
+    assert '"a" is a guess. If it is "b" or another' in err
+    assert "--symbol" not in chosen
