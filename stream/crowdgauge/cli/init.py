@@ -71,7 +71,8 @@ def execute(arguments: argparse.Namespace) -> None:
         steps = [f"Next: crowdgauge analyze {written} {shlex.join(config.files)}"]
     notes = [
         f"Wrote {out}. {findings[0]}",
-        *filter(None, [*findings[1:], proposal.doubt]),
+        *findings[1:],
+        *proposal.doubts,
         *(f"A secret was left out of the file; set {name} to it." for name in variables),
         *steps,
     ]
@@ -86,6 +87,9 @@ def _from_sample(config: Stream, settings: dict[str, Any]) -> tuple[Proposal, li
         when = "a whole line has been written" if config.files else "some have come"
         raise UserError(f"there are no records to learn from yet; try again once {when}")
     proposal = propose(sample, config)
+    if proposal.filter:
+        proposal.settings["filter"] = [proposal.filter]
+        proposal.comments["filter"] = ["Records with no user would raise an alert as rejected."]
     trial = try_sample(from_flags(proposal.settings | settings, Stream), sample)
     if trial.failure:
         chosen = ", ".join(f"{name} = {value}" for name, value in proposal.settings.items())

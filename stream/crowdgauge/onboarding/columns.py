@@ -18,6 +18,7 @@ from crowdgauge.decode.times import TimeError
 from crowdgauge.errors import UserError
 from crowdgauge.onboarding.sample import Sample
 
+_FEW = 0.02  # of the records, which is well under the share that raises an alert
 _LIKE_A_TIME = re.compile(r"(?=.*\d).{6}")  # as a port or a status is not
 
 
@@ -36,6 +37,7 @@ class Column:
         self.values: Counter[str] = Counter()
         self.is_utf8 = True
         self.share = 0.0  # of the records that have a value
+        self._present = self._lacking = 0  # records, where a placeholder is present
         try:
             batch, others = _read(sample, self._config)
             texts, lacking = batch.texts["symbol"], others[Outcome.NO_SYMBOL]
@@ -48,7 +50,8 @@ class Column:
         self.values.update(texts.strings())
         for value in PLACEHOLDERS:
             del self.values[value]
-        self.share = self.filled / max(len(texts) + int(lacking), 1)
+        self._present, self._lacking = len(texts), int(lacking)
+        self.share = self.filled / max(self._present + self._lacking, 1)
 
     @property
     def filled(self) -> int:
@@ -62,6 +65,11 @@ class Column:
     def users(self) -> int:
         """The distinct ones that it gives as the user, which may be a proxy's clients."""
         return len(np.unique(self._as_user.texts["user"].keys()))
+
+    @property
+    def often_lacks_users(self) -> bool:
+        """Whether many records lack it, and no peer's address stands in for it as the user."""
+        return self._lacking > _FEW * self._present >= _FEW * len(self._as_user)
 
     def users_per_value(self, user: str) -> float:
         """Near 1, the field is only another name for the user."""

@@ -1,5 +1,6 @@
 """Settles on the format and the fields that were not given, and words the reasons."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -39,7 +40,8 @@ _WITHOUT = {
 class Proposal:
     settings: dict[str, Any]  # the format, and the field for each role that has one
     comments: dict[str, list[str]] = field(default_factory=dict)  # on each setting
-    doubt: str = ""  # a sentence that the user should not miss
+    doubts: list[str] = field(default_factory=list)  # sentences that the user should not miss
+    filter: str = ""  # for a service, if many records have no user
     user_score: float = 0.0
     names: list[str] = field(default_factory=list)  # of all the fields
 
@@ -103,34 +105,37 @@ def _proposal(sample: Sample, config: Counting) -> Proposal:
             found.comments[role] = [_WITHOUT[role].format(fallback)]
         if role == "user" and candidates:
             found.user_score = max(found.user_score, candidates[0].score)
-            if not candidates[0].names_user and len(candidates) > 1:
-                found.doubt = (
-                    f'No field is named like a user, so "{chosen[role]}" is a guess. If it is '
-                    f'"{candidates[1].column.name}" or another, name that with --user.'
-                )
+        if role == "user" and (user := columns.get(chosen.get(role, ""))):
+            found.doubts += _doubts_of(user, candidates)
+            if user.often_lacks_users and not (config.filter or config.user_else):
+                found.filter = f"{user.name}!=" * set(user.name).isdisjoint("=!~<>")
         if role == "time" and candidates:
             if clock := clock_beside(candidates[0].column, [*columns.values()]):
                 chosen["time_of_day"] = config.time_of_day or clock.name
             if candidates[0].column.names_no_zone and config.timezone == "UTC":
                 found.comments[role].append("It names no zone. If it is not in UTC, set timezone.")
-    user = None if config.user else columns.get(chosen.get("user", ""))
-    if user and user.filled >= ENOUGH_FOR_TWO_USERS and user.users == 1:
-        found.doubt = (
-            f'Every sampled record has the same "{user.name}". If that is a proxy, name it with '
-            "--proxy and log X-Forwarded-For, or name another field with --user."
-        )
-    if user and user.users == user.filled >= _ENOUGH_FOR_A_REPEAT:
-        found.doubt = (
-            f'No two sampled records have the same "{user.name}". If it is an id of the record, '
-            "name another field with --user."
-        )
     if "time" not in chosen and (unread := unread_time([*columns.values()])):
-        found.doubt = (
+        found.doubts.append(
             f'No time is used, since "{unread.name}" holds none that can be read: one is '
             f"{shown_time(next(iter(unread.values)))}. Write it as ISO 8601 or as an epoch."
         )
     found.settings = {"format": format_name} | chosen
     return found
+
+
+def _doubts_of(user: Column, candidates: list[Candidate]) -> Iterator[str]:
+    """Say why this field may not be the user. An access log has one even with no candidates."""
+    rival = "".join(f'"{each.column.name}" or ' for each in candidates[1:2])
+    name, remedy = f'"{user.name}"', f"name {rival}another field with --user"
+    if user.users == 1 and user.filled >= ENOUGH_FOR_TWO_USERS:
+        yield (
+            f"Every sampled record has the same {name}. If that is a proxy, name it with --proxy "
+            f"and log X-Forwarded-For, or {remedy}."
+        )
+    elif user.users == user.filled >= _ENOUGH_FOR_A_REPEAT:
+        yield f"No two sampled records have the same {name}. If it is their own id, {remedy}."
+    elif candidates and not candidates[0].names_user:
+        yield f"No field is named like a user, so {name} is a guess. If it is wrong, {remedy}."
 
 
 def _can_be_symbol(column: Column, users: Column) -> bool:

@@ -25,8 +25,8 @@ def with_proposed_fields(inputs: Sequence[Input], config: Counting) -> tuple[Cou
     """Return the completed settings, and the flags that would give them."""
     files = with_formats(inputs[:_MOST_INPUTS], config)
     proposal = proposal_for(files, config)
-    if proposal.doubt:
-        log.warning("%s", proposal.doubt)
+    for doubt in proposal.doubts:
+        log.warning("%s", doubt)
     settings = proposal.settings
     words = [word for name, value in settings.items() for word in (flag_of(name), value)]
     if settings["format"] == files[0][1]:

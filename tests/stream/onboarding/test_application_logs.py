@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import yaml
 
 from tests.rig import logs
 from tests.stream.onboarding.test_no_flags import RIGHT, counts
@@ -65,3 +66,27 @@ def test_an_unknown_access_log_that_ends_in_pairs_is_not_taken_for_logfmt(crowdg
     (path := tmp_path / "access.log").write_text("\n".join(lines))
     status, _, err = crowdgauge("analyze", path)
     assert (status, "--layout" in err) == (2, True)
+
+
+def initialised(crowdgauge, tmp_path, lines):
+    """Return the stream that `init` writes, and the records of an analysis with it."""
+    (path := tmp_path / "app.log").write_text("".join(f"{line}\n" for line in lines))
+    config = tmp_path / "a.yml"
+    assert crowdgauge("init", "--file", path, "--output", config, "--force")[0] == 0
+    (report,) = json.loads(crowdgauge("analyze", "-c", config, path, "--json")[1])["reports"]
+    return yaml.safe_load(config.read_text())["streams"][0], report["records"]
+
+
+@pytest.mark.parametrize("name", ["fastify", "slog"])
+def test_a_service_filters_the_other_lines_so_that_they_raise_no_alert(crowdgauge, tmp_path, name):
+    _, records = initialised(crowdgauge, tmp_path, log_of(LOGGERS[name], 2))
+    assert records == {"read": 90, "counted": 30, "filtered": 60, "rejected": {}}
+
+
+def test_no_filter_drops_the_clients_who_came_through_no_proxy(crowdgauge, tmp_path):
+    direct = [{"remote_addr": "192.0.2.9"}] * 10
+    proxied = [{"remote_addr": "10.0.0.1", "xff": f"192.0.2.{i % 30}"} for i in range(200)]
+    stream, records = initialised(crowdgauge, tmp_path, map(json.dumps, direct + proxied))
+    assert ("filter" in stream, records["counted"]) == (False, 210)
+    xff_only = ({"xff": each.get("xff", "")} for each in direct + proxied)
+    assert initialised(crowdgauge, tmp_path, map(json.dumps, xff_only))[0]["filter"] == "xff!="

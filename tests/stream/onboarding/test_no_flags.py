@@ -320,7 +320,7 @@ def test_the_user_is_not_what_they_act_on_however_the_names_are_written(crowdgau
     time, _, user, symbol = header.split(",")
     err = crowdgauge("analyze", saved([header, *rows], "events.csv"))[2]
     assert f"--time {time} --user {user} --symbol {symbol}\n" in err
-    assert "is a guess" not in err
+    assert ("is a guess" in err) == (user == "fleet")
 
 
 def test_a_sender_is_known_by_their_email(crowdgauge):
@@ -335,5 +335,5 @@ def test_a_guess_between_two_fields_is_said_to_be_one_and_neither_is_the_symbol(
     chosen, err = chosen_for(
         crowdgauge, ({"a": f"p{i % 97}", "b": f"u{i % 41}"} for i in range(600))
     )
-    assert '"a" is a guess. If it is "b" or another' in err
+    assert '"a" is a guess. If it is wrong, name "b" or another' in err
     assert "--symbol" not in chosen
