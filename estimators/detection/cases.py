@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import astuple, dataclass, replace
+from itertools import takewhile
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -108,6 +109,12 @@ class Cases:
         """Return the users in the open cases whose subject is a "rate", "loop" or "cohort"."""
         cases = (case for (topic, _), case in self.open.items() if topic == about)
         return np.array([user for case in cases for user in case.finding.users], np.uint64)
+
+    def latest_cohort(self, since: float) -> Case | None:
+        """Return the cohort's case that is open, or else the last one if it ended since then."""
+        closed = takewhile(lambda case: (case.ended or 0) >= since, reversed(self._closed))
+        cohorts = (case for case in closed if case.finding.kind == "cohort")
+        return self.open.get(("cohort", 0)) or next(cohorts, None)
 
     def unusual_users(self, since: float, now: float) -> Keys:
         """Return the users who have had a case since then, and must not be learned from."""

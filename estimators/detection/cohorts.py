@@ -11,14 +11,16 @@ from typing import NamedTuple
 import numpy as np
 
 from estimators.detection.activity import TWELFTHS, Activity, Bools, Keys, by_twelfth
-from estimators.detection.cases import Case, Finding
+from estimators.detection.cases import HOLDS_AT, Case, Finding
 from estimators.detection.usual import DailyPeaks
-from estimators.history.steps import WEEK, State
+from estimators.history.steps import DAY, WEEK, State
 from estimators.profile import Floats, Ints
 
 FEWEST_MEMBERS = 8
 MARGIN, FAR_Z = 1.75, 3.0  # over a cell's usual peak; less names smaller cohorts, less purely
 GOES_ON = 1 / 4  # of the members, who must be in the window for a cohort to be there still
+# Not all of a cohort's ids are named, so no stranger is learned from until it has lasted so long.
+NOT_LEARNED = DAY
 _APART = 10  # times the cost of most members; someone above it is not like them
 _SIZES = 32  # half octaves of a count
 _ALIKE = 3  # neighbouring sizes, so the counts in a cell differ by a factor of under 3
@@ -78,8 +80,10 @@ class Cohorts:
         if len(members):  # New ids may be taking over from the first.
             strength = float(np.nextafter(max(strength, before.strength), np.inf))
             return [_described(seen, new, np.union1d(users, members), strength)]
-        present = np.isin(users, seen.keys).mean() >= GOES_ON
-        return [replace(before, strength=0)] if present and seen.end < case.detected + WEEK else []
+        age = seen.end - case.detected
+        present = age < WEEK and np.isin(users, seen.keys).mean() >= GOES_ON
+        goes_on = present or (age < NOT_LEARNED and self._has_crowded_cell(seen, new))
+        return [replace(before, strength=0)] * bool(goes_on)
 
     def learn(self, end: float, new: Strangers, users: int, least: int) -> None:
         """Add a window's ordinary strangers, and the number of all its ordinary users."""
@@ -91,6 +95,16 @@ class Cohorts:
     def restore(self, state: State) -> None:
         self._daily.restore(state)
 
+    def _has_crowded_cell(self, seen: Activity, new: Strangers) -> bool:
+        """Make no allowance for a busy day, since a cohort's unnamed ids look like one."""
+        cells, usual = _cells(new.by_arrival(), least_size(seen)), self._daily.usual[:-2]
+        return bool(self._strengths(cells, usual.reshape(_CELLS)).max() >= HOLDS_AT)
+
+    def _strengths(self, cells: Floats, usual: Floats) -> Floats:
+        margin = MARGIN * self._daily.caution**0.5
+        thresholds = margin * (usual + FAR_Z * np.sqrt(usual + 1) / MARGIN)
+        return np.asarray(np.nan_to_num(cells / np.maximum(thresholds, FEWEST_MEMBERS)))
+
     def _clearest(self, seen: Activity, new: Strangers) -> tuple[float, Keys]:
         if len(new.keys) < FEWEST_MEMBERS or not self._daily.windows:
             return 0.0, new.keys[:0]
@@ -101,11 +115,7 @@ class Cohorts:
             (seen.users - cells) / (peaks[-2] + 1), (len(new.keys) - cells) / (peaks[-1] + 3)
         )
         usual = peaks[:-2].reshape(_CELLS) * np.maximum(busier, 1)
-        margin = MARGIN * self._daily.caution**0.5
-        thresholds = np.maximum(
-            margin * (usual + FAR_Z * np.sqrt(usual + 1) / MARGIN), FEWEST_MEMBERS
-        )
-        strengths = np.nan_to_num(cells / thresholds)
+        strengths = self._strengths(cells, usual)
         size, stay, together = np.unravel_index(strengths.argmax(), _CELLS)
         if (strength := float(strengths[size, stay, together])) < 1:
             return 0.0, new.keys[:0]

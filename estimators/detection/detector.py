@@ -7,9 +7,9 @@ from typing import Protocol
 import numpy as np
 
 from estimators.detection import limits, surges, trail
-from estimators.detection.activity import Activity, Keys, by_twelfth, rolling_peaks
+from estimators.detection.activity import Activity, Bools, Keys, by_twelfth, rolling_peaks
 from estimators.detection.cases import Case, Cases, Finding
-from estimators.detection.cohorts import Cohorts, Strangers, least_size
+from estimators.detection.cohorts import NOT_LEARNED, Cohorts, Strangers, least_size
 from estimators.detection.loops import Cycles, Loops
 from estimators.history.steps import State
 from estimators.profile import Floats
@@ -62,16 +62,13 @@ class Detector:
         the limit that this window alone suggests, which is used until history has one.
         """
         peaks, windows = self._surges.users.of(seen.keys, seen.end)
-        case, held = self.cases.open.get(("cohort", 0)), self.cases.users("rate")
-        # Those who have been named one by one do not make a new cohort.
-        unknown = (windows == 0) & (case is not None or ~np.isin(seen.keys, held))
-        cohorts = self._cohorts.find(seen, Strangers.of(seen, unknown), case)
+        held = self.cases.users("rate")
+        cohorts, members = self._find_cohort(seen, windows == 0, held)
         found = [
             *self._over_limits(seen, flagged, crowd_limit, held),
             *self._surges.find(seen, self._costs, peaks, windows, held),
             *self._loops.find(seen, Cycles.of(seen, self._repeats), self.cases.users("loop")),
         ]
-        members = {user for each in cohorts for user in each.users}
         scripts = {
             frozenset(each.cycle) for each in found if each.cycle and each.users[0] in members
         }
@@ -148,6 +145,21 @@ class Detector:
             "buckets": self._buckets,
         }
 
+    def _find_cohort(
+        self, seen: Activity, unknown: Bools, held: Keys
+    ) -> tuple[list[Finding], set[int]]:
+        """Return any cohort, and the users who are in it or in one that is winding down."""
+        case, latest = self.cases.open.get(("cohort", 0)), self.cases.latest_cohort(seen.start)
+        # Those who have been named one by one do not make a new cohort.
+        unknown &= case is not None or ~np.isin(seen.keys, held)
+        found = self._cohorts.find(seen, Strangers.of(seen, unknown), case)
+        members = [user for each in found for user in each.users]
+        if latest and latest.ended:
+            # The window shows what is left of a cohort for a while, which is no news.
+            lasts = seen.last[np.isin(seen.keys, np.array(members, np.uint64))]
+            found = found if (lasts > latest.ended).any() else []
+        return found, {*members, *(latest.finding.users if latest else ())}
+
     def _over_limits(
         self, seen: Activity, flagged: Keys, crowd_limit: float | None, held: Keys
     ) -> list[Finding]:
@@ -176,6 +188,9 @@ class Detector:
         self._loops.learn(end, cycles[ordinary], repeats[ordinary], peaks)
         if window["knew_any"]:
             self._surges.learn(end, measures, window["peaks"][kept], window["windows"][kept])
+        cohort = self.cases.latest_cohort(end - self.window)
+        had_cohort = cohort and cohort.finding.began < end < cohort.detected + NOT_LEARNED
+        if window["knew_any"] and not had_cohort:
             strangers = window["strangers"]
             new = Strangers(*(column[~np.isin(strangers[0], unusual)] for column in strangers))
             self._cohorts.learn(end, new, window["users"] - (~kept).sum(), window["least_size"])

@@ -172,13 +172,36 @@ def test_a_costly_stranger_is_no_member_of_a_cohort():
     assert found(reports) == [("cohort", *sorted(SWARM)), ("heavy_user", "costly")]
 
 
-def test_a_rush_of_ordinary_newcomers_is_no_cohort():
-    def visitors(count, since, until, seed):
-        table = crowd(until - since, count, median=0.7, visit=3, seed=seed)
-        return table.assign(time=table.time + since * HOUR, user=table.user + f"-{seed}")
+def visitors(count, since, until, seed):
+    table = crowd(until - since, count, median=0.7, visit=3, seed=seed)
+    return table.assign(time=table.time + since * HOUR, user=table.user + f"-{seed}")
 
+
+def test_a_rush_of_ordinary_newcomers_is_no_cohort():
     hourly = [visitors(300, hour, hour + 1, hour) for hour in range(8)]
     assert found(replay(*hourly, visitors(3000, 6, 7, 99))) == []
+
+
+@pytest.mark.parametrize(("per_hour", "events", "hours"), [(1500, 3, 1), (1500, 3, 6), (400, 9, 6)])
+def test_ids_that_are_used_once_and_dropped_are_one_cohort_for_as_long_as_they_come(
+    per_hour, events, hours
+):
+    random = np.random.default_rng(0)
+    ids = np.repeat(np.arange(per_hour * hours), random.integers(1, events + 1, per_hour * hours))
+    times = START + (30 + ids / per_hour) * HOUR + random.uniform(0, 5, len(ids))
+    attack = pd.DataFrame({"time": times, "user": [f"ip{i}" for i in ids], "action": "buy"})
+    hourly = [visitors(300, hour, hour + 1, hour) for hour in range(39)]
+    (incident,) = replay(crowd(39, 600, visit=4), *hourly, attack).incidents
+    assert incident.kind == "cohort"
+    assert hours_in(incident.detected) <= 31
+    assert 30 + hours < hours_in(incident.ended) < 31.2 + hours
+
+
+def test_the_last_members_of_a_cohort_get_no_incidents_as_it_winds_down():
+    swarm, last = acting(SWARM[5:], 30, 30, 33), acting(SWARM[:5], 30, 30, 33.8, seed=2)
+    hourly = [visitors(300, hour, hour + 1, hour) for hour in range(37)]
+    incidents = replay(crowd(37, 600, visit=4), *hourly, swarm, last).incidents
+    assert [each.kind for each in incidents] == ["cohort"]
 
 
 @pytest.mark.parametrize("cycle", [["buy"], ["cart", "buy", "view"]])
