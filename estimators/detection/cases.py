@@ -19,8 +19,8 @@ CALM = 1 / 12  # of a window, for which nothing must be found before a case clos
 MOST_OPEN = 10_000
 # Someone who has done as much on so many earlier days has a habit, such as a nightly job.
 HABIT_DAYS, HABIT_GROWTH, HABIT_KEPT = 2, 2.0, 5 * WEEK
-# With cases opening in so many windows of one day, the stream itself has probably grown. Those
-# that are under NEAR times their threshold are then learned from.
+# With cases opening in so many windows of one day, the stream itself may have grown. Those that
+# are under NEAR times their threshold can then be learned from.
 NOISY_WINDOWS, NEAR = 4, 2.0
 _MOST_CLOSED = 5000
 _BRIEFEST = 1 / 360  # of a window: the shortest time over which a rate is taken
@@ -116,8 +116,11 @@ class Cases:
         cohorts = (case for case in closed if case.finding.kind == "cohort")
         return self.open.get(("cohort", 0)) or next(cohorts, None)
 
-    def unusual_users(self, since: float, now: float) -> Keys:
-        """Return the users who have had a case since then, and must not be learned from."""
+    def unusual_users(self, since: float, now: float, may_be_growth: Keys) -> Keys:
+        """Return the users who have had a case since then, and must not be learned from.
+
+        On a noisy day, a mild case counts only if its user is not among those who `may_be_growth`.
+        """
         recent = [*self.open.values(), *(c for c in self._closed if (c.ended or 0) >= since)]
         day = max(DAY, NOISY_WINDOWS * self._window)
         openings = {
@@ -126,7 +129,12 @@ class Cases:
             if case.announced and case.detected > now - day and _is_near(case.finding)
         }
         if len(openings) >= NOISY_WINDOWS:
-            recent = [case for case in recent if not _is_near(case.finding)]
+            growth = set(may_be_growth.tolist())
+            recent = [
+                case
+                for case in recent
+                if not (_is_near(case.finding) and growth.issuperset(case.finding.users))
+            ]
         recent = [case for case in recent if not _proved_ordinary(case, now)]
         return np.array([user for case in recent for user in case.finding.users], np.uint64)
 

@@ -116,7 +116,7 @@ class Cohorts:
         )
         usual = peaks[:-2].reshape(_CELLS) * np.maximum(busier, 1)
         strengths = self._strengths(cells, usual)
-        size, stay, together = np.unravel_index(strengths.argmax(), _CELLS)
+        size, stay, together = map(int, np.unravel_index(strengths.argmax(), _CELLS))
         if (strength := float(strengths[size, stay, together])) < 1:
             return 0.0, new.keys[:0]
         width, arrived = _TOGETHER[together], before[size, stay]

@@ -18,6 +18,7 @@ LAYOUT = 1  # of the state; a change needs a migration in `restore`
 # A cohort is one incident. A member has one of their own only if they are over a limit that was
 # set, or so many times over the automatic one.
 MEMBERS_OVER = 3.0
+COSTLY = 3.0  # times the cost of the median user's events
 FIRST_WINDOWS = 4  # are learned from after waiting for only one more, since any history beats none
 
 
@@ -92,7 +93,8 @@ class Detector:
         self._observed_at = seen.end
         while len(self._waiting) >= (1 if self._limit.windows < FIRST_WINDOWS else trail.WINDOWS):
             oldest, *self._waiting = self._waiting
-            self._learn(oldest, self.cases.unusual_users(oldest["end"] - self.window, seen.end))
+            since = oldest["end"] - self.window
+            self._learn(oldest, self.cases.unusual_users(since, seen.end, _may_be_growth(oldest)))
         peaks, windows = self._surges.users.of(seen.keys, seen.end)
         cycles = Cycles.of(seen, self._repeats)
         newest = {
@@ -194,3 +196,14 @@ class Detector:
             strangers = window["strangers"]
             new = Strangers(*(column[~np.isin(strangers[0], unusual)] for column in strangers))
             self._cohorts.learn(end, new, window["users"] - (~kept).sum(), window["least_size"])
+
+
+def _may_be_growth(window: State) -> Keys:
+    """Return the known users, and the strangers whose events are costly, as downloads are.
+
+    Strangers who are merely busy may be one attacker who keeps changing their id.
+    """
+    costs, events = window["totals"].T
+    each = costs / np.maximum(events, 1)
+    costly = each > COSTLY * (np.median(each) if len(each) else 0)
+    return np.asarray(window["keys"][(window["windows"] > 0) | costly])

@@ -268,3 +268,19 @@ def test_a_nightly_job_pages_twice_and_again_when_it_grows():
     assert [hours_in(each.began) // 24 for each in reports.incidents] == [0, 1, 4]
     reports = replay(crowd(24 * 5, 60), *nights, every="6h", heavy="500/h")
     assert len(reports.incidents) == 5
+
+
+def test_a_scraper_that_changes_its_id_every_hour_does_not_raise_the_automatic_limit():
+    usual = crowd(84, 400, visit=4, seed=3)
+    ids = [acting(f"s{hour}", 450, hour, hour + 1, seed=hour) for hour in range(60, 80)]
+    reports = replay(usual, *ids, every="20m")
+    assert max(limits(reports, 60)) < 1.1 * max(limits(replay(usual, every="20m"), 60))
+    assert {f"s{hour}" for hour in range(60, 80)} <= {each.users[0] for each in reports.incidents}
+
+
+def test_costs_that_treble_for_everyone_are_learned_within_a_day():
+    usual = crowd(120, 400, visit=4, seed=3)
+    dearer = usual.assign(cost=np.where(hours_in(usual.time) > 60, 3.0, 1.0))
+    incidents = replay(dearer, every="30m", weight="cost").incidents
+    assert 60 < max(hours_in(each.detected) for each in incidents) < 84
+    assert all(each.ended for each in incidents)
