@@ -22,6 +22,7 @@ GOES_ON = 1 / 4  # of the members, who must be in the window for a cohort to be 
 # Not all of a cohort's ids are named, so no stranger is learned from until it has lasted so long.
 NOT_LEARNED = DAY
 _APART = 10  # times the cost of most members; someone above it is not like them
+_UNLIKE = 3  # times that, for one who was not found with them
 _SIZES = 32  # half octaves of a count
 _ALIKE = 3  # neighbouring sizes, so the counts in a cell differ by a factor of under 3
 _SMALLEST = 3  # the size of 3 events; with fewer, users cannot be told to be alike
@@ -75,13 +76,16 @@ class Cohorts:
             return [_described(seen, new, members, strength)] if len(members) else []
         before, users = case.finding, np.array(case.finding.users, np.uint64)
         # While the same users draw apart from the crowd, each look tells them better than the last.
-        if len(members) and strength > before.strength and np.isin(users, members).mean() > 0.5:
+        # Many who differ from the rest are a cohort too, and stay.
+        few = min(max(FEWEST_MEMBERS, len(users) / 4), len(users) / 2)
+        if len(members) and strength > before.strength and (~np.isin(users, members)).sum() < few:
             return [_described(seen, new, members, strength)]
         if len(members):  # New ids may be taking over from the first.
-            strength = float(np.nextafter(max(strength, before.strength), np.inf))
-            return [_described(seen, new, np.union1d(users, members), strength)]
+            return [_described(seen, new, np.union1d(users, members), _graver(strength, case))]
         age = seen.end - case.detected
-        present = age < WEEK and np.isin(users, seen.keys).mean() >= GOES_ON
+        # There may be more members than can be watched.
+        enough = GOES_ON * min(len(users), max(len(seen.keys), 1))
+        present = age < WEEK and np.isin(users, seen.keys).sum() >= enough
         goes_on = present or (age < NOT_LEARNED and self._has_crowded_cell(seen, new))
         return [replace(before, strength=0)] * bool(goes_on)
 
@@ -134,6 +138,25 @@ class Cohorts:
         early, late = np.quantile(new.arrival[members], [0.25, 0.75])
         members &= np.abs(new.arrival - (early + late) / 2) <= 2 * (late - early) + 1
         return strength, new.keys[members]
+
+
+def with_stragglers(seen: Activity, cohort: Finding, case: Case | None, steady: Keys) -> Finding:
+    """Add those of the `steady` strangers who came with the cohort or after it, and are like it."""
+    users = np.array(cohort.users, np.uint64)
+    members, began = np.isin(seen.keys, users), (case.finding if case else cohort).began
+    if not members.any():
+        return cohort
+    alike = seen.totals <= _UNLIKE * np.quantile(seen.totals[members], 0.75)
+    rows = np.isin(seen.keys, steady) & ~members & alike & (seen.first >= began - seen.window / 4)
+    if not rows.any():
+        return cohort
+    grown = tuple(np.union1d(users, seen.keys[rows]).tolist())
+    return replace(cohort, users=grown, strength=_graver(cohort.strength, case))
+
+
+def _graver(strength: float, case: Case | None) -> float:
+    """Return a strength at which a finding takes the place of the case's."""
+    return float(np.nextafter(max(strength, case.finding.strength if case else 0), np.inf))
 
 
 def _size_of(counts: Floats | np.floating) -> Ints:

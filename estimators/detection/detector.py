@@ -9,7 +9,13 @@ import numpy as np
 from estimators.detection import limits, surges, trail
 from estimators.detection.activity import Activity, Bools, Keys, by_twelfth, rolling_peaks
 from estimators.detection.cases import Case, Cases, Finding
-from estimators.detection.cohorts import NOT_LEARNED, Cohorts, Strangers, least_size
+from estimators.detection.cohorts import (
+    NOT_LEARNED,
+    Cohorts,
+    Strangers,
+    least_size,
+    with_stragglers,
+)
 from estimators.detection.loops import Cycles, Loops
 from estimators.history.steps import State
 from estimators.profile import Floats
@@ -64,12 +70,14 @@ class Detector:
         """
         peaks, windows = self._surges.users.of(seen.keys, seen.end)
         held = self.cases.users("rate")
-        cohorts, members = self._find_cohort(seen, windows == 0, held)
         found = [
             *self._over_limits(seen, flagged, crowd_limit, held),
             *self._surges.find(seen, self._costs, peaks, windows, held),
             *self._loops.find(seen, Cycles.of(seen, self._repeats), self.cases.users("loop")),
         ]
+        surging = [each.users[0] for each in found if each.kind == "user_surge" and not each.usual]
+        steady = np.setdiff1d(np.array(surging, np.uint64), held)
+        cohorts, members = self._find_cohort(seen, windows == 0, held, steady)
         scripts = {
             frozenset(each.cycle) for each in found if each.cycle and each.users[0] in members
         }
@@ -148,13 +156,14 @@ class Detector:
         }
 
     def _find_cohort(
-        self, seen: Activity, unknown: Bools, held: Keys
+        self, seen: Activity, unknown: Bools, held: Keys, steady: Keys
     ) -> tuple[list[Finding], set[int]]:
         """Return any cohort, and the users who are in it or in one that is winding down."""
         case, latest = self.cases.open.get(("cohort", 0)), self.cases.latest_cohort(seen.start)
         # Those who have been named one by one do not make a new cohort.
         unknown &= case is not None or ~np.isin(seen.keys, held)
         found = self._cohorts.find(seen, Strangers.of(seen, unknown), case)
+        found = [with_stragglers(seen, each, case, steady) for each in found]
         members = [user for each in found for user in each.users]
         if latest and latest.ended:
             # The window shows what is left of a cohort for a while, which is no news.

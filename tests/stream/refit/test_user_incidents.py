@@ -284,3 +284,21 @@ def test_costs_that_treble_for_everyone_are_learned_within_a_day():
     incidents = replay(dearer, every="30m", weight="cost").incidents
     assert 60 < max(hours_in(each.detected) for each in incidents) < 84
     assert all(each.ended for each in incidents)
+
+
+def test_a_second_swarm_joins_the_first_and_does_not_displace_it():
+    others = [f"other{i}" for i in range(61)]
+    swarms = acting(SWARM, 20, 30, 36), acting(others, 100, 33, 38)
+    (incident,) = replay(crowd(40, 400, visit=4, seed=3), *swarms).incidents
+    assert len({*SWARM, *others} ^ set(incident.users)) <= 3
+
+
+@pytest.mark.parametrize("size", [8000, 30_000])
+def test_a_swarm_of_more_users_than_are_watched_is_one_incident_until_it_stops(size):
+    random = np.random.default_rng(0)
+    ids, times = random.integers(size, size=60 * size), random.uniform(30, 33, 60 * size)
+    swarm = pd.DataFrame({"time": START + times * HOUR, "user": ids.astype(str)})
+    swarm["action"] = random.choice(["view", "search", "cart"], len(swarm))
+    (incident,) = replay(crowd(35, 400, visit=4, seed=3), swarm).incidents
+    assert (incident.kind, incident.user_count > 4096) == ("cohort", True)
+    assert 33 < hours_in(incident.ended) < 34.2
