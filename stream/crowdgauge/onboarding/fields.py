@@ -107,8 +107,9 @@ def _proposal(sample: Sample, config: Counting) -> Proposal:
             found.user_score = max(found.user_score, candidates[0].score)
         if role == "user" and (user := columns.get(chosen.get(role, ""))):
             found.doubts += _doubts_of(user, candidates)
-            if user.often_lacks_users and not (config.filter or config.user_else):
-                found.filter = f"{user.name}!=" * set(user.name).isdisjoint("=!~<>")
+            can_filter = set(user.name).isdisjoint("=!~<>") and not config.filter
+            if can_filter and user.often_lacks_users and not config.user_else:
+                found.filter = f"{user.name}!="
         if role == "time" and candidates:
             if clock := clock_beside(candidates[0].column, [*columns.values()]):
                 chosen["time_of_day"] = config.time_of_day or clock.name

@@ -28,6 +28,7 @@ _ROUTES = 0.8  # the weight of URL paths as symbols, once their ids are taken ou
 _UNNAMED = 0.15
 ENOUGH_FOR_TWO_USERS = 20  # records; a field with one value in so many does not tell users apart
 _CROWD = 20  # distinct values, which a field needs to be taken for users without their name
+_STRAY_IDS = 0.05  # of a symbol's records, such as the addresses in scanners' CONNECT requests
 _DEPTH_COST = 0.97  # of like fields, the envelope's is about the event, and a nested one may not be
 _WORTH_PROPOSING = 0.05
 _CLOCK = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[AP]M| ?Z| ?[+-]\d\d:?\d\d)?", re.IGNORECASE)
@@ -124,9 +125,9 @@ def _as_symbol(column: Column) -> tuple[float, str]:
     distinct, filled, weight = column.distinct, column.filled, named(column.name, WHAT)
     if holds_paths(column.name) and any(value.startswith("/") for value in column.values):
         weight = max(weight, _ROUTES)
-    personal = not weight and WHO.keys() & set(words_of(column.name))
-    if any(_ADDRESS.fullmatch(value) or _EMAIL.fullmatch(value) for value in column.values):
-        return 0, ""
+    personal = not weight and not WHO.keys().isdisjoint(words_of(column.name))
+    ids = (n for text, n in column.values.items() if _ADDRESS.fullmatch(text) or _EMAIL.match(text))
+    personal = personal or sum(ids) > _STRAY_IDS * filled
     few = distinct <= max(filled / 5, 20 if weight >= 0.7 else min(filled / 2, 5) if weight else 0)
     if personal or _is_measure(column) or not few or max(map(len, column.values)) > 200:
         return 0, ""

@@ -337,3 +337,9 @@ def test_a_guess_between_two_fields_is_said_to_be_one_and_neither_is_the_symbol(
     )
     assert '"a" is a guess. If it is wrong, name "b" or another' in err
     assert "--symbol" not in chosen
+
+
+def test_a_scanners_request_for_an_address_leaves_the_path_the_symbol(crowdgauge):
+    records = [{"ip": e.ip, "path": e.path, "status": e.status} for e in logs.EVENTS * 3]
+    scan = {"ip": "203.0.113.5", "path": "192.0.2.80:443", "status": 400}
+    assert chosen_for(crowdgauge, [*records, scan])[0]["--symbol"] == "path"
