@@ -119,7 +119,7 @@ class Cases:
     def unusual_users(self, since: float, now: float, may_be_growth: Keys) -> Keys:
         """Return the users who have had a case since then, and must not be learned from.
 
-        On a noisy day, a mild case counts only if its user is not among those who `may_be_growth`.
+        On a noisy day, mild cases of cohorts and of users who `may_be_growth` are left out.
         """
         recent = [*self.open.values(), *(c for c in self._closed if (c.ended or 0) >= since)]
         day = max(DAY, NOISY_WINDOWS * self._window)
@@ -133,7 +133,8 @@ class Cases:
             recent = [
                 case
                 for case in recent
-                if not (_is_near(case.finding) and growth.issuperset(case.finding.users))
+                if not _is_near(case.finding)
+                or (case.finding.kind != "cohort" and case.finding.users[0] not in growth)
             ]
         recent = [case for case in recent if not _proved_ordinary(case, now)]
         return np.array([user for case in recent for user in case.finding.users], np.uint64)

@@ -19,7 +19,8 @@ from estimators.profile import Floats, Ints
 FEWEST_MEMBERS = 8
 MARGIN, FAR_Z = 1.75, 3.0  # over a cell's usual peak; less names smaller cohorts, less purely
 GOES_ON = 1 / 4  # of the members, who must be in the window for a cohort to be there still
-# Not all of a cohort's ids are named, so no stranger is learned from until it has lasted so long.
+# Not all of a cohort's ids are named, so while it is open, for up to this long, no stranger is
+# learned from.
 NOT_LEARNED = DAY
 _APART = 10  # times the cost of most members; someone above it is not like them
 _UNLIKE = 3  # times that, for one who was not found with them

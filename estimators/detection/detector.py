@@ -199,7 +199,7 @@ class Detector:
         self._loops.learn(end, cycles[ordinary], repeats[ordinary], peaks)
         if window["knew_any"]:
             self._surges.learn(end, measures, window["peaks"][kept], window["windows"][kept])
-        cohort = self.cases.latest_cohort(end - self.window)
+        cohort = self.cases.open.get(("cohort", 0))
         had_cohort = cohort and cohort.finding.began < end < cohort.detected + NOT_LEARNED
         if window["knew_any"] and not had_cohort:
             strangers = window["strangers"]

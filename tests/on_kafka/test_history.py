@@ -44,7 +44,8 @@ def test_a_backlog_from_one_go_is_read_again_only_if_it_spans_time(broker, run):
     produce(broker, long, days.times, stamped=False)
     produce(broker, brief, recent := days.times[days.times > days.end - HOUR / 2], stamped=False)
     other = run(*broker.flags(brief), "--from-beginning", "--time=t", "--window=1m")
-    service = run(*broker.flags(long), *FLAGS)
+    # An old log is served as empty after the grace, which a slow fill would outlast.
+    service = run(*broker.flags(long), *FLAGS, "--grace=2m")
     days.learned_by(service)
     reaches(len(days.times), service)
     reaches(len(recent), other)
