@@ -3,12 +3,13 @@
 import gzip
 import json
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 
 from confluent_kafka import ElectionType, KafkaException, TopicPartition
 from crowdgauge.sources.kafka.source import KafkaSource
 from kafka import KafkaAdminClient
 from kafka import TopicPartition as Named
+from kafka.errors import UnknownBrokerIdError
 
 from bench.rolling_restart import replay
 from tests.rig.chaos import Chaos
@@ -79,6 +80,14 @@ def test_a_killed_leader_and_coordinator_and_a_start_just_after(cluster, run):
     assert [status(service)["gaps"] for service in services] == [0] * 4
 
 
+def reassigned(cluster, replicas):
+    """A broker that has just come back may be named as the controller before it is listed."""
+    admin = KafkaAdminClient(bootstrap_servers=cluster.addresses[1])
+    with closing(admin), suppress(UnknownBrokerIdError):
+        admin.alter_partition_reassignments(replicas)
+        return True
+
+
 def test_a_hung_leader_a_reassignment_and_a_nearer_follower(cluster, run):
     topic = cluster.topic(on=[[1, 2], [2, 1]])
     services = [
@@ -91,8 +100,7 @@ def test_a_hung_leader_a_reassignment_and_a_nearer_follower(cluster, run):
             for service in services:
                 service.after(sent + 300)  # from broker 1, once it has been made the leader
         cluster.in_sync(topic)
-        with closing(KafkaAdminClient(bootstrap_servers=cluster.addresses[1])) as admin:
-            admin.alter_partition_reassignments({Named(topic, 0): [3], Named(topic, 1): [3, 2]})
+        until(lambda: reassigned(cluster, {Named(topic, 0): [3], Named(topic, 1): [3, 2]}))
         until(lambda: cluster.leaders(topic) == [3, 3])
     reaches(traffic.sent, *services)
     assert [status(service)["gaps"] for service in services] == [0, 0]
