@@ -4,7 +4,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from crowdgauge.decode.text import Bytes, at, hex_value, is_digit
+from crowdgauge.decode.text import Bytes, Text, at, hex_value, is_digit
 from estimators.compiled import loop
 
 # An address is the high and low halves of its 128 bits. IPv4 is held as ::ffff:a.b.c.d.
@@ -15,6 +15,11 @@ DOT, COLON, OPEN_BRACKET, CLOSE_BRACKET, _PERCENT = b".:[]%"
 _ZERO = np.uint64(0), np.uint64(0)
 _DIGITS = np.frombuffer(b"0123456789abcdef", np.uint8)
 _LONGEST_ZONE = 16
+
+
+def is_address(value: str) -> bool:
+    text = Text.of([value.encode(errors="replace")])
+    return read_address(text.data, 0, int(text.ends[0]))[0] >= 0
 
 
 @loop

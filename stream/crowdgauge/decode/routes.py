@@ -5,24 +5,21 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from crowdgauge.decode.addresses import read_address
 from crowdgauge.decode.layouts.scanner import path_start
 from crowdgauge.decode.search import NONE_SEEN, NOTHING_ELSE, find, search
 from crowdgauge.decode.text import Bytes, Ints, Text, at, hex_value, is_digit, move, same_text
 from estimators.compiled import loop
 
 _PATH_NAME = re.compile(r"(path|pathname|ur[il]|uri.stem|route|endpoint|target)$", re.IGNORECASE)
-_SLASH, _DOT, _DASH, _COLON, _BRACE, _STAR, _PERCENT = b"/.-:{*%"
+_SLASH, _DOT, _DASH, _COLON, _BRACE, _STAR, _PERCENT, _AT_SIGN = b"/.-:{*%@"
 _PATH_ENDS = tuple(b"?#;"), NOTHING_ELSE
 _ID = np.frombuffer(bytearray(b":id"), np.uint8)
 # An id is told from a word by a run of digits, or by digits in a long hexadecimal or random token.
 _DIGIT_RUN, _SHORTEST_HEX, _SHORTEST_TOKEN = 5, 8, 16
-_DIGIT, _HEX, _OTHER, _AT = 1, 2, 4, 8
+_DIGIT, _OTHER, _AT = 1, 2, 4
 _CLASSES = np.full(256, _OTHER, np.uint8)
-_CLASSES[list(b"abcdefABCDEF-")], _CLASSES[list(b"0123456789")], _CLASSES[ord("@")] = (
-    _HEX,
-    _DIGIT,
-    _AT,
-)
+_CLASSES[list(b"0123456789")], _CLASSES[_AT_SIGN] = _DIGIT, _AT
 
 
 def holds_paths(field: str) -> bool:
@@ -33,11 +30,12 @@ def holds_paths(field: str) -> bool:
 def routes_of(paths: Text, templates: Sequence[str]) -> Text:
     """Return the first template that each path fits, or else the path with `:id` for its ids.
 
-    A query and a host are dropped. A value that is no path or URL stays as it is.
+    A query and a host are dropped. A value that is no path or URL stays as it is, unless it is an
+    address, as the target of a CONNECT is, or an email.
     """
     own = Text.of([template.encode(errors="replace") for template in templates])
     longest = int(own.lengths.max(initial=0))
-    out = np.empty(2 * int(paths.lengths.sum()) + longest * len(paths), np.uint8)
+    out = np.empty(3 * int(paths.lengths.sum()) + longest * len(paths), np.uint8)
     ends = np.empty(len(paths), np.int64)
     _write_all(
         *(paths.data, paths.starts, paths.ends, own.data, own.starts, own.ends),
@@ -74,6 +72,8 @@ def _write_all(
                 size = move(templates, template_starts[k], template_ends[k], out, size)
             else:
                 size = _write_route(data, i, stop, out, size)
+        elif read_address(data, i, stop)[0] >= 0 or find(data, start, end, _AT_SIGN) < end:
+            size = move(_ID, 0, len(_ID), out, size)
         else:
             size = move(data, start, end, out, size)
         out_ends[row] = size
@@ -128,6 +128,8 @@ def _id_end(data: Bytes, start: int, end: int) -> int:
         others += hex_value(byte) < 0 and byte not in (_DASH, _DOT)
         if byte == _PERCENT and i + 2 < end and (at(data, i + 1), at(data, i + 2)) == (52, 48):
             return end  # %40 is the @ of an email address.
+    if (dots > 2 or others > 1) and read_address(data, start, stem)[0] >= 0:
+        return stem
     size = stem - start
     hexadecimal = not others and size >= _SHORTEST_HEX
     random = size >= _SHORTEST_TOKEN and not dots and dashes <= 2 and digits > longest

@@ -69,7 +69,7 @@ class Column:
     @property
     def often_lacks_users(self) -> bool:
         """Whether many records lack it, and no peer's address stands in for it as the user."""
-        return self._lacking > _FEW * self._present >= _FEW * len(self._as_user)
+        return self._lacking > _FEW * self._present and len(self._as_user) <= self._present
 
     def users_per_value(self, user: str) -> float:
         """Near 1, the field is only another name for the user."""

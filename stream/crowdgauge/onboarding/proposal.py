@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from crowdgauge.config.units import SECOND
+from crowdgauge.decode.addresses import is_address
 from crowdgauge.decode.proxies import holds_addresses
 from crowdgauge.decode.routes import holds_paths
 from crowdgauge.onboarding.columns import Column
@@ -28,14 +29,10 @@ _ROUTES = 0.8  # the weight of URL paths as symbols, once their ids are taken ou
 _UNNAMED = 0.15
 ENOUGH_FOR_TWO_USERS = 20  # records; a field with one value in so many does not tell users apart
 _CROWD = 20  # distinct values, which a field needs to be taken for users without their name
-_STRAY_IDS = 0.05  # of a symbol's records, such as the addresses in scanners' CONNECT requests
 _DEPTH_COST = 0.97  # of like fields, the envelope's is about the event, and a nested one may not be
 _WORTH_PROPOSING = 0.05
 _CLOCK = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[AP]M| ?Z| ?[+-]\d\d:?\d\d)?", re.IGNORECASE)
 _PLACE_IN_CODE = re.compile(r"\S+\.[a-z]{1,5}:\d+")  # a logger's `caller`, such as main.go:21
-_ADDRESS = re.compile(
-    r"(::ffff:)?\d+(\.\d+){3}(:\d+)?|\[?(?=.*::|(.{1,4}:){7})[\da-f:]{3,39}(\]:\d+)?"
-)
 _EMAIL = re.compile(r"[^\s@/]+@[^\s@/]+\.[a-z]+")
 _YEAR_1990, _DAY = 631_152_000 * SECOND, 86_400 * SECOND
 
@@ -89,8 +86,8 @@ def _like_a_user(column: Column) -> float:
     """Go by its name, or else by its holding many emails or addresses."""
     if (weight := named(column.name, WHO)) or column.distinct < _CROWD:
         return weight
-    kinds = {"email": _EMAIL, "ip": _ADDRESS}.items()
-    return next((WHO[kind] for kind, form in kinds if all(map(form.fullmatch, column.values))), 0)
+    kinds = {"email": _EMAIL.fullmatch, "ip": is_address}.items()
+    return next((WHO[kind] for kind, fits in kinds if all(map(fits, column.values))), 0)
 
 
 def _as_user(column: Column) -> tuple[float, str]:
@@ -126,10 +123,10 @@ def _as_symbol(column: Column) -> tuple[float, str]:
     if holds_paths(column.name) and any(value.startswith("/") for value in column.values):
         weight = max(weight, _ROUTES)
     personal = not weight and not WHO.keys().isdisjoint(words_of(column.name))
-    ids = (n for text, n in column.values.items() if _ADDRESS.fullmatch(text) or _EMAIL.match(text))
-    personal = personal or sum(ids) > _STRAY_IDS * filled
     few = distinct <= max(filled / 5, 20 if weight >= 0.7 else min(filled / 2, 5) if weight else 0)
     if personal or _is_measure(column) or not few or max(map(len, column.values)) > 200:
+        return 0, ""
+    if any(is_address(value) or _EMAIL.search(value) for value in column.values):
         return 0, ""
     if not weight and (not 1 < distinct < _CROWD or words_of(column.name)[-1] == "id"):
         return 0, ""

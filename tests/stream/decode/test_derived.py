@@ -83,9 +83,16 @@ ROUTES = {
     "/sku-123456;jsessionid=1": "/:id",
     "/u/ann@example.com/bob%40example.com/192.0.2.1": "/u/:id/:id/:id",
     "/1/2/3": "/:id/:id/:id",
+    "/whois/8.8.8.8/2001:db8::1/192.0.2.1:443.json": "/whois/:id/:id/:id.json",
     **{path: path for path in ("/", "/oauth2/v2.1/s3", "/feedface/x86_64", "/js/jquery-3.7.1.js")},
     **{path: path for path in ("/blog/top-10-tips-for-2026", "*", "checkout 12", "http-only")},
 }
+
+
+def test_an_address_or_email_in_place_of_a_path_is_an_id_too():
+    targets = ["192.0.2.80:443", "[2001:db8::1]:443", "ann@example.com", "@", "example.com:443"]
+    found = read("symbol", [{"url": each} for each in targets], symbol="url")[0]
+    assert found == [":id", ":id", ":id", ":id", "example.com:443"]
 
 
 def test_ids_in_paths_become_one_word():

@@ -343,3 +343,11 @@ def test_a_scanners_request_for_an_address_leaves_the_path_the_symbol(crowdgauge
     records = [{"ip": e.ip, "path": e.path, "status": e.status} for e in logs.EVENTS * 3]
     scan = {"ip": "203.0.113.5", "path": "192.0.2.80:443", "status": 400}
     assert chosen_for(crowdgauge, [*records, scan])[0]["--symbol"] == "path"
+
+
+@pytest.mark.parametrize("stray", ["192.0.2.80", "[2001:db8::1]:443", "login ann@example.com"])
+def test_a_field_with_even_one_address_or_email_is_not_the_symbol(crowdgauge, stray):
+    records = [{"user": e.ip, "action": e.path[1:3], "status": e.status} for e in logs.EVENTS * 3]
+    assert chosen_for(crowdgauge, records)[0]["--symbol"] == "action"
+    records.append(records[0] | {"action": stray})
+    assert chosen_for(crowdgauge, records)[0]["--symbol"] == "status"
