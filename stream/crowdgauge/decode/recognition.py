@@ -14,14 +14,15 @@ from crowdgauge.decode.layouts.fields import LayoutFields
 from crowdgauge.decode.layouts.known import LAYOUTS, W3C
 from crowdgauge.decode.layouts.w3c import HEADER, W3cFields
 from crowdgauge.decode.registry.framed_json import without_frames
+from crowdgauge.decode.text import Text
+from crowdgauge.decode.wrappers.stamps import after_stamp
 from crowdgauge.decode.wrappers.unwrapper import Unwrapper
 
 _JSON = re.compile(r'\s*\[?\s*\{\s*("|\}|$)')
 # A logger's time and words may stand before the pairs. With an address there, it is an access log.
-_STAMP = r"(\w, )?\[?\d{4}[-/]\d\d[-/]\d\d.[\d:]{8}([.,]\d+)?[-+:Z\d]*[] ]"
 _WORDS = r"((?!\d+\.\d+\.\d+\.\d)[^=]){0,300}?(?<=\s)"
 _PAIRS = r'[\w.@-]+=("(\\.|[^"\\])*"|[^\s,;]*)\s+[\w.@-]+='
-_LOGFMT = re.compile(rf"(\s*|{_STAMP}{_WORDS}){_PAIRS}")
+_LOGFMT, _AFTER_STAMP = re.compile(rf"\s*{_PAIRS}"), re.compile(f"{_WORDS}{_PAIRS}")
 _CLIENT = re.compile(r"-?|unix|(?!\d{4}-).*[.:].*")  # not a mere word, nor a date
 _TIME = re.compile(r"|.*:.*|\d{10}\.\d+")  # none, one with a clock, or an epoch with decimals
 _ROWS_TRIED = 200
@@ -53,7 +54,7 @@ def log_format_of(lines: list[str], least: float, keys: Sequence[str] | None = N
     name, count = counts.most_common(1)[0]
     if _CHATTER * count < len(lines):
         keyed = (each for each in lines if keys is None or any(f"{key}=" in each for key in keys))
-        pairs = sum(map(bool, map(_LOGFMT.match, keyed)))
+        pairs = sum(map(_is_logfmt, keyed))
         name, count = ("logfmt", pairs) if pairs > _CHATTER * count else (name, count)
     return name if count > least else None
 
@@ -65,6 +66,12 @@ def is_table(lines: list[str]) -> bool:
         if any(width > 1 and 2 * count >= widths.total() for width, count in widths.items()):
             return True
     return False
+
+
+def _is_logfmt(line: str) -> bool:
+    text = Text.of([line.encode()])
+    record, _, stamp_end = after_stamp(text.data, 0, int(text.ends[0]))
+    return bool(_AFTER_STAMP.match(line, stamp_end) if record >= 0 else _LOGFMT.match(line))
 
 
 def _count_read(name: str, chunk: Chunk) -> int:

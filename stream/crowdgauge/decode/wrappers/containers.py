@@ -11,7 +11,7 @@ import numpy as np
 from crowdgauge.decode.json_strings import after_word, closing_quote, unescape, value_end, word_of
 from crowdgauge.decode.search import find
 from crowdgauge.decode.text import Bytes, Ints, at
-from crowdgauge.decode.wrappers.headers import iso_time_end
+from crowdgauge.decode.wrappers.stamps import iso_time_end
 from estimators.compiled import loop
 
 # The bits of what is learnt about a line.

@@ -14,7 +14,7 @@ from crowdgauge.decode.addresses import CLOSE_BRACKET, COLON, OPEN_BRACKET
 from crowdgauge.decode.json_strings import QUOTE, after_word, closing_quote, skip_digits, word_of
 from crowdgauge.decode.search import NONE_SEEN, NOTHING_ELSE, find, search
 from crowdgauge.decode.text import Bytes, Ints, at, is_digit
-from crowdgauge.decode.wrappers.stamps import after_stamp
+from crowdgauge.decode.wrappers.stamps import after_stamp, iso_time_end
 from estimators.compiled import loop
 
 _SPACE, _TAB, _DASH, _BAR, _LESS, _MORE, _OPEN_OBJECT, _EQUALS = b" \t-|<>{="
@@ -45,18 +45,6 @@ def drop_headers(data: Bytes, starts: Ints, ends: Ints, any_prefix: bool, times:
         starts[row] = max(line, message, after_word(data, message, end, _CEE))
         if message >= 0 and times[0, row] == times[1, row]:
             times[0, row], times[1, row] = time, time_end
-
-
-@loop
-def iso_time_end(data: Bytes, i: int, end: int) -> int:
-    """Return the place of the space or tab after a time like 2026-01-02T09:00:00Z at i, or -1."""
-    if i + 20 > end or at(data, i + 4) != _DASH or at(data, i + 10) != ord("T"):
-        return -1
-    stop = i + 19
-    while stop < end and (ord("+") <= at(data, stop) <= COLON or at(data, stop) == ord("Z")):
-        stop += 1 if at(data, stop) != ord(",") else end
-    dated = is_digit(at(data, i)) and at(data, i + 13) == COLON
-    return stop if dated and stop < end and at(data, stop) in (_SPACE, _TAB) else -1
 
 
 @loop

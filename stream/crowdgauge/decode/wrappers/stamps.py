@@ -11,7 +11,8 @@ from crowdgauge.decode.search import NONE_SEEN, NOTHING_ELSE, search
 from crowdgauge.decode.text import Bytes, at, is_digit
 from estimators.compiled import loop
 
-_SPACE, _COMMA, _POINT, _DASH, _SLASH, _PLUS, _EQUALS, _OPEN_OBJECT, _CLOSE_OBJECT = b" ,.-/+={}"
+_SPACE, _TAB, _COMMA, _POINT, _DASH, _SLASH, _PLUS = b" \t,.-/+"
+_EQUALS, _OPEN_OBJECT, _CLOSE_OBJECT = b"={}"
 _MESSAGE_MARKS = (_OPEN_OBJECT, QUOTE, _EQUALS), NOTHING_ELSE
 _TO_SECONDS = len("2026-01-02 09:00:00")
 
@@ -27,7 +28,7 @@ def after_stamp(data: Bytes, line: int, end: int) -> tuple[int, int, int]:
     time = line + 3 * (at(data, line + 1) == _COMMA and at(data, line + 3) == OPEN_BRACKET)
     time += at(data, time) == OPEN_BRACKET
     time_end = _time_end(data, time, end)
-    if time_end < 0:
+    if time_end < 0 or at(data, time_end) not in (_SPACE, CLOSE_BRACKET):
         return -1, 0, 0
     if at(data, end - 1) == _CLOSE_OBJECT:
         mark = search(data, time_end, end - 1, _MESSAGE_MARKS, NONE_SEEN)[0]
@@ -37,8 +38,19 @@ def after_stamp(data: Bytes, line: int, end: int) -> tuple[int, int, int]:
 
 
 @loop
+def iso_time_end(data: Bytes, i: int, end: int) -> int:
+    """Return the place of the space or tab after a time like 2026-01-02T09:00:00Z at i, or -1."""
+    stop = _time_end(data, i, end)
+    if stop < 0 or at(data, i + 10) != ord("T") or at(data, i + _TO_SECONDS) == _COMMA:
+        return -1  # After a comma may come the next cell of a table.
+    return stop if at(data, stop) in (_SPACE, _TAB) else -1
+
+
+@loop
 def _time_end(data: Bytes, i: int, end: int) -> int:
-    """Return the place of the space or bracket after a date and a time of day at i, or -1."""
+    """Return the place of the byte after a date and a time of day at i, or -1 if there is none."""
+    if i + _TO_SECONDS >= end:
+        return -1
     dated = is_digit(at(data, i)) and at(data, i + 4) in (_DASH, _SLASH)
     if not dated or at(data, i + 13) != COLON or at(data, i + 16) != COLON:
         return -1
@@ -49,4 +61,4 @@ def _time_end(data: Bytes, i: int, end: int) -> int:
         i = skip_digits(data, i + 1, end)
         if i < end and at(data, i) == COLON:
             i = skip_digits(data, i + 1, end)
-    return i if i < end and at(data, i) in (_SPACE, CLOSE_BRACKET) else -1
+    return i if i < end else -1
