@@ -57,7 +57,6 @@ class Analysis:
     ) -> None:
         self._config, self._on_read, self._stream = config, on_read, stream
         self._budget = MemoryBudget.of(memory, headroom=HEADROOM_UNSAVED)
-        self._budget.keep_freed_memory()
         self._period = period or Period()
         self._outcomes = NO_RECORDS.copy()
         self.snapshot = Snapshot(self.records, ())  # that the reports were made from

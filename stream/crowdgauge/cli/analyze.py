@@ -20,6 +20,7 @@ from crowdgauge.errors import UserError
 from crowdgauge.printable import printable
 from crowdgauge.quantities import Units
 from crowdgauge.report import Step
+from crowdgauge.store.budget import MemoryBudget
 from crowdgauge.views.api import steps_as_json
 from crowdgauge.views.wording import rejections
 
@@ -71,6 +72,7 @@ def execute(arguments: argparse.Namespace) -> None:
         raise UserError("--openmetrics writes a replay; add --every STEP, such as --every 5m")
     _refuse_to_overwrite(arguments.html, arguments.files)
     inputs = list(map(input_of, arguments.files))
+    MemoryBudget.of(memory).keep_freed_memory()
     with compiling_ahead(memory), ExitStack() as replaying:
         with _fields_settled(inputs, config) as config, _progress(arguments.files) as on_read:
             analysis = Analysis(inputs, config, on_read, memory, period, stream)
