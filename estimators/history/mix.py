@@ -19,6 +19,7 @@ MOST_KEPT = 128  # symbols, and as many transitions
 FAR_Z = 5.0
 CHANGE, CHANGE_OVER = 0.2, 0.1  # the share of the events that must have moved to other symbols
 _STIRRING = CHANGE / 10  # of the events; once so many have clearly moved, a change has begun
+_NEW = 1 / 20  # A key whose usual count is under this part of its present one is as good as new.
 
 Pair: TypeAlias = tuple[str, str]
 Key = TypeVar("Key", str, Pair)
@@ -76,10 +77,14 @@ class Change:
         return float(self._off[self._z >= least_z].sum() / 2)
 
     def furthest(self, least: float) -> int | None:
-        """Return the column that is furthest off, if at least this share has clearly moved."""
+        """Return the column that is furthest off, if at least this share has clearly moved.
+
+        A key that was all but unknown and has taken much of that share says more than any other.
+        """
         if self.moved(FAR_Z) < least / 4 or self.moved() < least:
             return None
-        return int(np.nanargmax(self._z))
+        new = (self._usual.most < _NEW * self._counts) & (self._off >= self.moved() / 2)
+        return int(np.nanargmax(np.where(new, self._z, np.nan) if new.any() else self._z))
 
     def shares(self, column: int) -> tuple[float, float]:
         """Return a column's share now, and its usual one."""

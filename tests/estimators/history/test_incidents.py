@@ -149,6 +149,17 @@ def test_a_symbol_never_seen_before_changes_the_mix(weeks, learned):
     assert (opened.kind, opened.symbol, opened.usual) == ("mix_change", "error", 0)
 
 
+@pytest.mark.parametrize("lost", [["view"], ["view", "search"]])
+def test_a_new_symbol_is_named_and_not_the_ones_that_it_replaces(weeks, learned, lost):
+    def failing(seen):
+        left = 1 - (seen.end - LEARNED) / HOUR  # of the window, from before the failure
+        kept = seen.symbols | {name: round(left * seen.symbols[name]) for name in lost}
+        return replace(seen, symbols=kept | {"error": seen.events - sum(kept.values())})
+
+    (opened,) = feed(restored(learned), weeks, LEARNED + HOUR, failing)
+    assert (opened.kind, opened.symbol, opened.usual) == ("mix_change", "error", 0)
+
+
 def test_the_few_events_of_a_closed_week_do_not_set_the_usual_mix(weeks):
     def closed(seen):
         return replace(seen, users=1, symbols={"export": 1}, groups=None)
