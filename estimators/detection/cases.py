@@ -1,8 +1,8 @@
 """Turns what the detectors find at each instant into cases that open once and close once."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import astuple, dataclass, replace
-from itertools import takewhile
+from itertools import chain, takewhile
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -110,11 +110,10 @@ class Cases:
         cases = (case for (topic, _), case in self.open.items() if topic == about)
         return np.array([user for case in cases for user in case.finding.users], np.uint64)
 
-    def latest_cohort(self, since: float) -> Case | None:
-        """Return the cohort's case that is open, or else the last one if it ended since then."""
-        closed = takewhile(lambda case: (case.ended or 0) >= since, reversed(self._closed))
-        cohorts = (case for case in closed if case.finding.kind == "cohort")
-        return self.open.get(("cohort", 0)) or next(cohorts, None)
+    def since(self, kind: Kind, time: float) -> Iterator[Case]:
+        """Give the open cases of a kind, and then those that ended since then, latest first."""
+        closed = takewhile(lambda case: (case.ended or 0) >= time, reversed(self._closed))
+        return (case for case in chain(self.open.values(), closed) if case.finding.kind == kind)
 
     def unusual_users(self, since: float, now: float, may_be_growth: Keys) -> Keys:
         """Return the users who have had a case since then, and must not be learned from.
@@ -157,6 +156,10 @@ class Cases:
             before, case.calm_since = (case.finding, case.announced), None
             if _gravity(finding) > _gravity(case.finding):
                 case.finding = replace(finding, began=case.finding.began)
+            elif finding.users != case.finding.users:  # A cohort has grown.
+                case.finding = replace(
+                    finding, began=case.finding.began, strength=case.finding.strength
+                )
             if not case.announced and not _is_habit(case.finding, habits.get(subject, {})):
                 case.announced = 2 * sum(map(is_exempt, finding.users)) <= len(finding.users)
                 case.detected = now if case.announced else case.detected

@@ -24,6 +24,7 @@ GOES_ON = 1 / 4  # of the members, who must be in the window for a cohort to be 
 NOT_LEARNED = DAY
 _APART = 10  # times the cost of most members; someone above it is not like them
 _UNLIKE = 3  # times that, for one who was not found with them
+_FILLS_THE_WATCH = 1 / 4  # of the watched users; a cohort this large may have pushed others out
 _SIZES = 32  # half octaves of a count
 _ALIKE = 3  # neighbouring sizes, so the counts in a cell differ by a factor of under 3
 _SMALLEST = 3  # the size of 3 events; with fewer, users cannot be told to be alike
@@ -74,15 +75,17 @@ class Cohorts:
         """Return the clearest cohort. That of an open `case` keeps its members, and gains some."""
         strength, members = self._clearest(seen, new)
         if case is None:
-            return [_described(seen, new, members, strength)] if len(members) else []
+            return [self._described(seen, new, members, strength)] if len(members) else []
         before, users = case.finding, np.array(case.finding.users, np.uint64)
         # While the same users draw apart from the crowd, each look tells them better than the last.
         # Many who differ from the rest are a cohort too, and stay.
         few = min(max(FEWEST_MEMBERS, len(users) / 4), len(users) / 2)
         if len(members) and strength > before.strength and (~np.isin(users, members)).sum() < few:
-            return [_described(seen, new, members, strength)]
+            return [self._described(seen, new, members, strength)]
         if len(members):  # New ids may be taking over from the first.
-            return [_described(seen, new, np.union1d(users, members), _graver(strength, case))]
+            grown = self._described(seen, new, np.union1d(users, members), strength)
+            worst = max(grown, before, key=lambda each: each.rate)
+            return [replace(grown, rate=worst.rate, share=worst.share)]
         age = seen.end - case.detected
         # There may be more members than can be watched.
         enough = GOES_ON * min(len(users), max(len(seen.keys), 1))
@@ -140,6 +143,31 @@ class Cohorts:
         members &= np.abs(new.arrival - (early + late) / 2) <= 2 * (late - early) + 1
         return strength, new.keys[members]
 
+    def _described(self, seen: Activity, new: Strangers, members: Keys, strength: float) -> Finding:
+        rows = np.isin(seen.keys, members)
+        apart = rows & (seen.totals > _APART * np.quantile(seen.totals[rows], 0.75))
+        rows, members = rows & ~apart, np.setdiff1d(members, seen.keys[apart])
+        began, cost = float(np.quantile(seen.first[rows], 0.1)), float(seen.totals[rows].sum())
+        seconds = max(float(seen.last[rows].max()) - max(began, seen.start), seen.column_seconds)
+        if unnamed := self._unnamed_cost(seen, rows):
+            cost += unnamed
+            rate = cost / seconds
+        else:
+            rate = cost / seconds / _luck(seen, new, rows, began)
+        share = seen.share(np.array(rate), np.array(cost)).item()
+        return Finding("cohort", tuple(members.tolist()), strength, began, rate, share)
+
+    def _unnamed_cost(self, seen: Activity, members: Bools) -> float:
+        """Return the cost of the members who did not fit among the watched users, if any did not.
+
+        They are the users beyond a usual day's peak, and cost what the unwatched do on average.
+        """
+        unwatched = seen.users - len(seen.keys)
+        if unwatched <= 0 or members.mean() < _FILLS_THE_WATCH:
+            return 0.0
+        beyond_usual = seen.users - members.sum() - self._daily.usual[-2]
+        return float(np.clip(beyond_usual / unwatched, 0, 1) * (seen.cost - seen.totals.sum()))
+
 
 def with_stragglers(seen: Activity, cohort: Finding, case: Case | None, steady: Keys) -> Finding:
     """Add those of the `steady` strangers who came with the cohort or after it, and are like it."""
@@ -149,15 +177,7 @@ def with_stragglers(seen: Activity, cohort: Finding, case: Case | None, steady: 
         return cohort
     alike = seen.totals <= _UNLIKE * np.quantile(seen.totals[members], 0.75)
     rows = np.isin(seen.keys, steady) & ~members & alike & (seen.first >= began - seen.window / 4)
-    if not rows.any():
-        return cohort
-    grown = tuple(np.union1d(users, seen.keys[rows]).tolist())
-    return replace(cohort, users=grown, strength=_graver(cohort.strength, case))
-
-
-def _graver(strength: float, case: Case | None) -> float:
-    """Return a strength at which a finding takes the place of the case's."""
-    return float(np.nextafter(max(strength, case.finding.strength if case else 0), np.inf))
+    return replace(cohort, users=tuple(np.union1d(users, seen.keys[rows]).tolist()))
 
 
 def _size_of(counts: Floats | np.floating) -> Ints:
@@ -169,17 +189,6 @@ def _cells(before: Floats, least: int) -> Floats:
     cells = np.stack([(before[..., n:] - before[..., :-n]).max(axis=2) for n in _TOGETHER], axis=2)
     cells[:least] = np.nan
     return cells
-
-
-def _described(seen: Activity, new: Strangers, members: Keys, strength: float) -> Finding:
-    rows = np.isin(seen.keys, members)
-    apart = rows & (seen.totals > _APART * np.quantile(seen.totals[rows], 0.75))
-    rows, members = rows & ~apart, np.setdiff1d(members, seen.keys[apart])
-    began, cost = float(np.quantile(seen.first[rows], 0.1)), float(seen.totals[rows].sum())
-    seconds = max(float(seen.last[rows].max()) - max(began, seen.start), seen.column_seconds)
-    rate = cost / seconds / _luck(seen, new, rows, began)
-    share = seen.share(np.array(rate), np.array(cost)).item()
-    return Finding("cohort", tuple(members.tolist()), strength, began, rate, share)
 
 
 def _luck(seen: Activity, new: Strangers, members: Bools, began: float) -> float:

@@ -82,12 +82,13 @@ class Detector:
             frozenset(each.cycle) for each in found if each.cycle and each.users[0] in members
         }
         members |= {each.users[0] for each in found if frozenset(each.cycle) in scripts}
+        # A loop is why its user is busy, so their surge is no news while it lasts or winds down.
+        looping = {each.users[0] for each in found if each.cycle}
+        looping |= {each.finding.users[0] for each in self.cases.since("loop", seen.start)}
         found = [
             each
             for each in found
-            if each.users[0] not in members
-            or each.subject in self.cases.open
-            or (each.kind == "heavy_user" and (each.is_set or each.strength >= MEMBERS_OVER))
+            if each.subject in self.cases.open or _is_news(each, members, looping)
         ]
         return self.cases.update(seen, [*cohorts, *found], is_exempt)
 
@@ -159,7 +160,8 @@ class Detector:
         self, seen: Activity, unknown: Bools, held: Keys, steady: Keys
     ) -> tuple[list[Finding], set[int]]:
         """Return any cohort, and the users who are in it or in one that is winding down."""
-        case, latest = self.cases.open.get(("cohort", 0)), self.cases.latest_cohort(seen.start)
+        latest = next(self.cases.since("cohort", seen.start), None)
+        case = latest if latest and latest.ended is None else None
         # Those who have been named one by one do not make a new cohort.
         unknown &= case is not None or ~np.isin(seen.keys, held)
         found = self._cohorts.find(seen, Strangers.of(seen, unknown), case)
@@ -205,6 +207,14 @@ class Detector:
             strangers = window["strangers"]
             new = Strangers(*(column[~np.isin(strangers[0], unusual)] for column in strangers))
             self._cohorts.learn(end, new, window["users"] - (~kept).sum(), window["least_size"])
+
+
+def _is_news(finding: Finding, members: set[int], looping: set[int]) -> bool:
+    """Say whether a user's finding adds to what a cohort or their own loop already tells."""
+    user = finding.users[0]
+    if finding.kind == "heavy_user":
+        return user not in members or finding.is_set or finding.strength >= MEMBERS_OVER
+    return user not in members and (finding.kind == "loop" or user not in looping)
 
 
 def _may_be_growth(window: State) -> Keys:

@@ -86,8 +86,9 @@ def _like_a_user(column: Column) -> float:
     """Go by its name, or else by its holding many emails or addresses."""
     if (weight := named(column.name, WHO)) or column.distinct < _CROWD:
         return weight
-    kinds = {"email": _EMAIL.fullmatch, "ip": is_address}.items()
-    return next((WHO[kind] for kind, fits in kinds if all(map(fits, column.values))), 0)
+    if all(map(_EMAIL.fullmatch, column.values)):
+        return WHO["email"]
+    return WHO["ip"] if all(map(is_address, column.values)) else 0
 
 
 def _as_user(column: Column) -> tuple[float, str]:

@@ -301,4 +301,13 @@ def test_a_swarm_of_more_users_than_are_watched_is_one_incident_until_it_stops(s
     swarm["action"] = random.choice(["view", "search", "cart"], len(swarm))
     (incident,) = replay(crowd(35, 400, visit=4, seed=3), swarm).incidents
     assert (incident.kind, incident.user_count > 4096) == ("cohort", True)
+    assert incident.rate * HOUR == pytest.approx(20 * size, rel=0.15)
+    assert incident.share > 0.95
     assert 33 < hours_in(incident.ended) < 34.2
+
+
+@pytest.mark.parametrize("user", ["newcomer", "u7"])
+def test_a_user_in_a_loop_gets_no_second_incident_for_being_busy(user):
+    usual = crowd(46, 1000, visit=4, seed=3)
+    assert found(replay(usual, acting(user, 100, 40, 44))) == [("user_surge", user)]
+    assert found(replay(usual, acting(user, 100, 40, 44, ["cart", "buy"]))) == [("loop", user)]
