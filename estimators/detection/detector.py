@@ -7,7 +7,13 @@ from typing import Protocol
 import numpy as np
 
 from estimators.detection import limits, surges, trail
-from estimators.detection.activity import Activity, Bools, Keys, by_twelfth, rolling_peaks
+from estimators.detection.activity import (
+    Activity,
+    Bools,
+    Keys,
+    by_twelfth,
+    rolling_peaks,
+)
 from estimators.detection.cases import Case, Cases, Finding
 from estimators.detection.cohorts import (
     NOT_LEARNED,
@@ -103,7 +109,8 @@ class Detector:
         while len(self._waiting) >= (1 if self._limit.windows < FIRST_WINDOWS else trail.WINDOWS):
             oldest, *self._waiting = self._waiting
             since = oldest["end"] - self.window
-            self._learn(oldest, self.cases.unusual_users(since, seen.end, _may_be_growth(oldest)))
+            unusual = self.cases.unusual_users(since, seen.end, _may_be_growth(oldest))
+            self._learn(oldest, unusual, _just_beginning(oldest, seen))
         peaks, windows = self._surges.users.of(seen.keys, seen.end)
         cycles = Cycles.of(seen, self._repeats)
         newest = {
@@ -184,23 +191,23 @@ class Detector:
             return found
         return found + limits.over_automatic_limit(seen, thresholds, flagged, held)
 
-    def _learn(self, window: State, unusual: Keys) -> None:
+    def _learn(self, window: State, unusual: Keys, beginning: Bools) -> None:
         end, kept = window["end"], ~np.isin(window["keys"], unusual)
         cost, events = window["totals"][kept].sum(axis=0)
         self._limit.learn(end, window["plain"][kept], cost / max(events, 1))
-        measures, (others, costs) = window["measures"][kept], window["others"]
-        rest = ~np.isin(others, unusual)
+        measures, (others, costs), whole = window["measures"], window["others"], kept & ~beginning
+        rest = ~np.isin(others, np.append(unusual, window["keys"][beginning]))
         self._surges.users.add(
             end,
-            np.append(window["keys"][kept], others[rest]),
-            np.concatenate([measures, np.tile(costs[rest, None], surges.MEASURES)]),
+            np.append(window["keys"][whole], others[rest]),
+            np.concatenate([measures[whole], np.tile(costs[rest, None], surges.MEASURES)]),
         )
         users, cycles, repeats = window["cycles"]
         ordinary = ~np.isin(users, unusual)
         peaks = window["cycle_peaks"][ordinary] if window["knew_cycles"] else None
         self._loops.learn(end, cycles[ordinary], repeats[ordinary], peaks)
         if window["knew_any"]:
-            self._surges.learn(end, measures, window["peaks"][kept], window["windows"][kept])
+            self._surges.learn(end, measures[kept], window["peaks"][kept], window["windows"][kept])
         cohort = self.cases.open.get(("cohort", 0))
         had_cohort = cohort and cohort.finding.began < end < cohort.detected + NOT_LEARNED
         if window["knew_any"] and not had_cohort:
@@ -215,6 +222,18 @@ def _is_news(finding: Finding, members: set[int], looping: set[int]) -> bool:
     if finding.kind == "heavy_user":
         return user not in members or finding.is_set or finding.strength >= MEMBERS_OVER
     return user not in members and (finding.kind == "loop" or user not in looping)
+
+
+def _just_beginning(window: State, seen: Activity) -> Bools:
+    """Tell which of a window's strangers have stayed ever since, and cost more by now.
+
+    They may have had only part of that window, so it does not show their peak.
+    """
+    stayers = np.flatnonzero(seen.first < window["end"])
+    _, then, now = np.intersect1d(window["keys"], seen.keys[stayers], True, return_indices=True)
+    has_risen = np.zeros(len(window["keys"]), np.bool_)
+    has_risen[then] = seen.totals[stayers[now]] > window["totals"][then, 0]
+    return np.asarray(has_risen & (window["windows"] == 0))
 
 
 def _may_be_growth(window: State) -> Keys:

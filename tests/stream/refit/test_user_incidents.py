@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.rig.crowds import HOUR, START, acting, crowd, hours_in, in_order, replay
+from tests.rig.crowds import ACTIONS, HOUR, START, acting, crowd, hours_in, in_order, replay
 
 SWARM = [f"bot{i}" for i in range(60)]
 
@@ -311,3 +311,15 @@ def test_a_user_in_a_loop_gets_no_second_incident_for_being_busy(user):
     usual = crowd(46, 1000, visit=4, seed=3)
     assert found(replay(usual, acting(user, 100, 40, 44))) == [("user_surge", user)]
     assert found(replay(usual, acting(user, 100, 40, 44, ["cart", "buy"]))) == [("loop", user)]
+
+
+@pytest.mark.parametrize("since", [40.3, 40.9])
+def test_the_part_of_an_hour_in_which_a_poller_began_is_not_its_usual_peak(since):
+    def poller(name, hour):
+        times = START + np.arange(hour * HOUR, 50 * HOUR, 60)
+        actions = np.random.default_rng(0).choice(ACTIONS, len(times))
+        return pd.DataFrame({"time": times, "user": name, "action": actions})
+
+    earlier = [poller(f"p{hour}", hour) for hour in range(0, 36, 2)]
+    incidents = replay(crowd(50, 400, visit=4, seed=3), *earlier, poller("new", since)).incidents
+    assert [each for each in incidents if hours_in(each.detected) > 40] == []
