@@ -19,7 +19,7 @@ MOST_KEPT = 128  # symbols, and as many transitions
 FAR_Z = 5.0
 CHANGE, CHANGE_OVER = 0.2, 0.1  # the share of the events that must have moved to other symbols
 _STIRRING = CHANGE / 10  # of the events; once so many have clearly moved, a change has begun
-_NEW = 1 / 20  # A key whose usual count is under this part of its present one is as good as new.
+_RISE_TELLS = 1.5  # times as much as a fall, since what replaces an action says what went wrong
 
 Pair: TypeAlias = tuple[str, str]
 Key = TypeVar("Key", str, Pair)
@@ -42,9 +42,11 @@ class SymbolMix:
         if seen.symbols is None:
             return []
         end, span, previous, onsets = seen.end, self._window, None, self.symbols.onsets
+        steps = seen.busiest or {}
         change = self.symbols.compare(end, seen.symbols, seen.users)
         if (column := change.furthest(CHANGE)) is not None:
-            symbol = self.symbols.keys[column]
+            symbol, total = self.symbols.keys[column], sum(seen.symbols.values())
+            theirs = sum(count for step, count in steps.items() if step[1] == symbol)
         elif seen.transitions is None:
             return []
         else:
@@ -54,7 +56,13 @@ class SymbolMix:
             if (column := change.furthest(least)) is None:
                 return []
             (previous, symbol), onsets = self.transitions.keys[column], self.transitions.onsets
+            steps = {step: count for step, count in steps.items() if step[0] is not None}
+            theirs, total = steps.get((previous, symbol), 0), sum(seen.transitions.values())
         share, usual = change.shares(column)
+        if (others := total - sum(steps.values())) > 0:
+            among_others = (share * total - theirs) / others
+            if abs(among_others - usual) < abs(share - usual) / 2:
+                return []  # The change is the doing of the few busiest users.
         times = onsets.began("mix_change", 0, end, span, change.moved()), end, None
         return [Incident("mix_change", None, symbol, *times, share, usual, span, previous)]
 
@@ -77,14 +85,11 @@ class Change:
         return float(self._off[self._z >= least_z].sum() / 2)
 
     def furthest(self, least: float) -> int | None:
-        """Return the column that is furthest off, if at least this share has clearly moved.
-
-        A key that was all but unknown and has taken much of that share says more than any other.
-        """
+        """Return the column that tells the most, if at least this share has clearly moved."""
         if self.moved(FAR_Z) < least / 4 or self.moved() < least:
             return None
-        new = (self._usual.most < _NEW * self._counts) & (self._off >= self.moved() / 2)
-        return int(np.nanargmax(np.where(new, self._z, np.nan) if new.any() else self._z))
+        has_risen = self._counts > self._usual.value
+        return int(np.nanargmax(self._off * np.where(has_risen, _RISE_TELLS, 1)))
 
     def shares(self, column: int) -> tuple[float, float]:
         """Return a column's share now, and its usual one."""

@@ -42,7 +42,8 @@ class Observation:
     `new_users` and `audience` are the forecasts from this window alone, if they were made.
     `whole` is false if some of the window's events may be missing, and `learn` is false if it is
     complete but must not count as usual. `transitions` counts each (previous, symbol) pair within
-    users' own events.
+    users' own events. `busiest` counts them for the few busiest users alone, with a previous symbol
+    of None where it is not known. A change of the mix that is only their doing is no incident.
     """
 
     end: float
@@ -58,6 +59,7 @@ class Observation:
     whole: bool = True
     learn: bool = True
     transitions: Mapping[tuple[str, str], int] | None = None
+    busiest: Mapping[tuple[str | None, str], int] | None = None
 
     def __post_init__(self) -> None:
         if not np.isfinite(self.end):

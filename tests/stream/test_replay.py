@@ -20,6 +20,7 @@ from prometheus_client.openmetrics.parser import text_string_to_metric_families
 
 from bench.history.protocol import DAY, HOUR
 from bench.history.traffic import MONDAY, TENANT, Weeks
+from tests.rig import crowds
 from tests.rig.columns import chunk_of, merged, stream
 from tests.rig.prometheus import program, running_prometheus
 
@@ -220,3 +221,15 @@ def test_a_silent_tenant_is_named_and_the_end_of_the_log_is_no_outage(crowdgauge
     assert (status, out.count("few users"), "Usual" in out) == (0, 1, True)
     assert f"t{TENANT} had 0 users in 1h" in out
     assert f"t{TENANT} had 0 users in 1h" in page.read_text()
+
+
+def test_a_few_users_do_not_change_the_mix_and_many_who_do_as_much_do():
+    def changes(*others):
+        incidents = crowds.replay(usual, *others, every="1h", exempt=["job*"]).incidents
+        return [each.symbol for each in incidents if each.kind == "mix_change"]
+
+    usual, hours = crowds.crowd(9 * 24, 200, median=2), (200, 203)
+    assert changes(crowds.acting(["job1", "job2"], 300, *hours, ["export"])) == []
+    assert changes(crowds.acting([f"u{i}" for i in range(200)], 3, *hours, ["export"])) == [
+        "export"
+    ]

@@ -1,14 +1,19 @@
 """Turns a snapshot of a window into what a history is told about it."""
 
+from collections import Counter
+
+import numpy as np
 from msgspec.structs import replace
 
 from crowdgauge.config.model import Counting
 from crowdgauge.config.units import SECOND
 from crowdgauge.refit.transitions import commonest
 from crowdgauge.store.ring import Ring
-from crowdgauge.store.snapshot import WindowSnapshot
+from crowdgauge.store.snapshot import WHOLE, WindowSnapshot
 from crowdgauge.store.summary import Summaries, Summary
 from estimators.history import Groups, Observation
+
+BUSIEST = 5  # users, such as a batch job or a tab left open, who alone do not change the mix
 
 
 def history_time(ring: Ring, time: int) -> float:
@@ -44,4 +49,18 @@ def observation_of(
         Groups(sizes.group, sizes.users, sizes.events) if config.group_by else None,
         whole=not window.partial,
         transitions=commonest(mix.transitions) if mix and mix.transitions else None,
+        busiest=_steps_of_the_busiest(window),
     )
+
+
+def _steps_of_the_busiest(window: WindowSnapshot) -> Counter[tuple[str | None, str]]:
+    users, found = window.watched[window.watched.group == WHOLE], Counter[tuple[str | None, str]]()
+    busiest = users.key[np.lexsort((users.key, users.count))[-BUSIEST:]]
+    steps, known = window.user_steps[np.isin(window.user_steps.user, busiest)], window.step_names
+    known = known[np.isin(known.key, np.append(steps.previous, steps.symbol))]
+    names = dict(zip(known.key.tolist(), known.name.strings(), strict=True))
+    columns = steps.previous.tolist(), steps.symbol.tolist(), steps.by_age.sum(axis=1).tolist()
+    for previous, symbol, count in zip(*columns, strict=True):
+        if symbol in names:
+            found[names.get(previous), names[symbol]] += count
+    return found

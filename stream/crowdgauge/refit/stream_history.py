@@ -15,7 +15,7 @@ from crowdgauge.decode.text import Keys
 from crowdgauge.refit.activity import forecasts_of
 from crowdgauge.refit.fits import Fits, refit
 from crowdgauge.refit.incidents import INCIDENTS_KEPT, described, judged_window, with_id
-from crowdgauge.refit.observation import history_time, observation_of
+from crowdgauge.refit.observation import BUSIEST, history_time, observation_of
 from crowdgauge.refit.stages import alone
 from crowdgauge.refit.unused_limits import UnusedLimits
 from crowdgauge.refit.user_incidents import UserIncidents
@@ -118,9 +118,11 @@ class StreamHistory:
         return [origin + n * length for n in range(max(first, last - REMEMBERED), last + 1)]
 
     def detail_at(self, window: str, stop: int) -> Detail:
-        """Leave out the watched users, who are slow to describe, unless they will be judged."""
-        judged = _turns(self._rings[window], stop) or self._of_users.is_overdue(window, stop - 1)
-        return self.detail if judged else replace(self.detail, watched=0)
+        """Watched users are slow to describe, so ask only for those who will be judged."""
+        if _turns(self._rings[window], stop) or self._of_users.is_overdue(window, stop - 1):
+            return self.detail
+        judges_the_mix = window == self._judged and self._config.symbol
+        return replace(self.detail, watched=BUSIEST if judges_the_mix else 0)
 
     def on_close(self, window: WindowSnapshot) -> None:
         with self.lock:
