@@ -193,8 +193,7 @@ class Detector:
 
     def _learn(self, window: State, unusual: Keys, beginning: Bools) -> None:
         end, kept = window["end"], ~np.isin(window["keys"], unusual)
-        cost, events = window["totals"][kept].sum(axis=0)
-        self._limit.learn(end, window["plain"][kept], cost / max(events, 1))
+        self._limit.learn(end, window["plain"][kept], *window["totals"][kept].T)
         measures, (others, costs), whole = window["measures"], window["others"], kept & ~beginning
         rest = ~np.isin(others, np.append(unusual, window["keys"][beginning]))
         self._surges.users.add(

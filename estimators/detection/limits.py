@@ -17,6 +17,8 @@ FEWEST_EVENTS = 12  # of the mean cost; so few are never over an automatic limit
 FEWEST_EXAMPLES = 50  # users in windows, before there is an automatic limit
 # A limit such as 5/s is not meant for a page that loads 30 files, so bursts are judged over this.
 SHORTEST_PERIOD = 600.0
+_TAIL_USERS = 10  # of each window, whose events' costs show how uneven those are
+_HEAVIEST_TAIL = 1.5  # At this index, the limit after an hour is already 125 times what was seen.
 
 
 class AutomaticLimit:
@@ -25,16 +27,24 @@ class AutomaticLimit:
     def __init__(self, window: float) -> None:
         self._window, self._examples = window, 0
         self._daily = DailyPeaks(window, len(SPANS) + 1, one_in=10)  # and the cost of an event
+        self._tail = np.zeros(2)  # the sum of `_log_excesses` so far, and their number
 
     @property
     def thresholds(self) -> Floats | None:
         *peaks, event_cost = self._daily.usual
         if self._examples < FEWEST_EXAMPLES or not event_cost > 0:
             return None
-        allowed = np.maximum(
-            MARGIN * self._daily.caution * np.array(peaks), FEWEST_EVENTS * event_cost
-        )
+        allowed = np.maximum(MARGIN * self.caution * np.array(peaks), FEWEST_EVENTS * event_cost)
         return np.asarray(np.maximum(allowed, allowed[-1] * SPANS / COLUMNS))
+
+    @property
+    def caution(self) -> float:
+        """The factor for having seen little, which is more if a few events cost most of all.
+
+        The highest of n values grows as n to the tail's index, which is Hill's (1975) estimate.
+        """
+        index = self._tail[0] / max(self._tail[1], _TAIL_USERS)
+        return float(self._daily.caution ** np.clip(2 * index, 1, 2 * _HEAVIEST_TAIL))
 
     @property
     def windows(self) -> int:
@@ -46,18 +56,27 @@ class AutomaticLimit:
         """The cost a second that is allowed over a whole window."""
         return None if (allowed := self.thresholds) is None else float(allowed[-1]) / self._window
 
-    def learn(self, end: float, peaks: Floats, event_cost: float) -> None:
-        """Add a window's ordinary users, each with their highest cost in each of the SPANS."""
+    def learn(self, end: float, peaks: Floats, costs: Floats, events: Floats) -> None:
+        """Add a window's ordinary users. `peaks` has their highest cost in each of the SPANS."""
         if len(peaks):
-            self._daily.add(end, np.append(peaks.max(axis=0), event_cost))
+            self._daily.add(end, np.append(peaks.max(axis=0), costs.sum() / max(events.sum(), 1)))
+            excesses = _log_excesses(costs / np.maximum(events, 1))
+            self._tail = self._tail + (excesses.sum(), len(excesses))
             self._examples += len(peaks)
 
     def state(self) -> State:
-        return self._daily.state() | {"examples": self._examples}
+        return self._daily.state() | {"examples": self._examples, "tail": self._tail}
 
     def restore(self, state: State) -> None:
         self._daily.restore(state)
-        self._examples = state["examples"]
+        self._examples, self._tail = state["examples"], state.get("tail", self._tail)
+
+
+def _log_excesses(values: Floats) -> Floats:
+    """Return the logarithm of each of the few highest values, over that of the next."""
+    highest = np.sort(values[values > 0])[::-1]
+    count = min(_TAIL_USERS, len(highest) // 5)
+    return np.asarray(np.log(highest[:count] / highest[count : count + 1]))
 
 
 def note_buckets(seen: Activity, trail: Trail) -> None:

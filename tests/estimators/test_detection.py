@@ -7,6 +7,7 @@ import pytest
 
 from estimators.detection import usual
 from estimators.detection.activity import UserSteps, largest_sum, rolling_peaks
+from estimators.detection.limits import SPANS, AutomaticLimit
 from estimators.detection.loops import LONGEST, Cycles
 from estimators.detection.trail import Trail
 
@@ -94,3 +95,12 @@ def test_a_trail_has_each_twelfth_once_and_in_its_place(twelfths_on):
     expected[:, 36:first] = 0  # which no window has told
     found = trail.leading_to(seen, keys, truth[:, first : first + 12])
     assert found.tolist() == expected[:, first - 24 : first + 12].tolist()
+
+
+@pytest.mark.parametrize(("index", "power"), [(0, 0.5), (0.3, 0.5), (1, 1), (3, 1.5)])
+def test_a_young_automatic_limit_allows_for_the_tail_of_what_events_cost(index, power):
+    random, limit = np.random.default_rng(0), AutomaticLimit(3600)
+    for hour in range(24):
+        costs = random.random(500) ** -index  # Pareto's law
+        limit.learn(3600 * (hour + 1), np.tile(costs[:, None], len(SPANS)), costs, np.ones(500))
+    assert limit.caution == pytest.approx(2**power, rel=0.1)
