@@ -22,6 +22,7 @@ HABIT_DAYS, HABIT_GROWTH, HABIT_KEPT = 2, 2.0, 5 * WEEK
 # With cases opening in so many windows of one day, the stream itself may have grown. Those that
 # are under NEAR times their threshold can then be learned from.
 NOISY_WINDOWS, NEAR = 4, 2.0
+_REGULARS = 3 / 4  # of its members, who must have the habit for a cohort to have it
 _MOST_CLOSED = 5000
 _BRIEFEST = 1 / 360  # of a window: the shortest time over which a rate is taken
 _FEW = 12  # events. Fewer show no pace, so their cost is spread over as long as it stays too much.
@@ -146,7 +147,7 @@ class Cases:
         found: dict[Subject, Finding] = {}
         for each in sorted(findings, key=_gravity, reverse=True):
             found.setdefault(each.subject, each)
-        changed, habits = [], self._habits(now) if found else {}
+        changed, earlier = [], self._earlier(now) if found else {}
         for subject, finding in found.items():
             case = self.open.get(subject)
             if case is None and finding.strength >= 1 and len(self.open) < MOST_OPEN:
@@ -160,7 +161,7 @@ class Cases:
                 case.finding = replace(
                     finding, began=case.finding.began, strength=case.finding.strength
                 )
-            if not case.announced and not _is_habit(case.finding, habits.get(subject, {})):
+            if not case.announced and not _is_habit(case.finding, earlier.get(subject, [])):
                 case.announced = 2 * sum(map(is_exempt, finding.users)) <= len(finding.users)
                 case.detected = now if case.announced else case.detected
             if case.announced and before != (case.finding, True):
@@ -197,14 +198,13 @@ class Cases:
             ours = self.open.get(case.finding.subject, case)
             self.open[case.finding.subject] = min(ours, case, key=lambda each: each.detected)
 
-    def _habits(self, now: float) -> dict[Subject, dict[float, float]]:
-        """Return how strong each subject's earlier cases were, by day."""
-        habits: dict[Subject, dict[float, float]] = {}
+    def _earlier(self, now: float) -> dict[Subject, list[Case]]:
+        """Return each subject's closed cases that are recent enough to show a habit."""
+        earlier: dict[Subject, list[Case]] = {}
         for case in self._closed:
             if case.detected > now - HABIT_KEPT:
-                days = habits.setdefault(case.finding.subject, {})
-                days[case.detected // DAY] = case.finding.strength
-        return habits
+                earlier.setdefault(case.finding.subject, []).append(case)
+        return earlier
 
 
 def _gravity(finding: Finding) -> tuple[bool, float]:
@@ -221,7 +221,13 @@ def _proved_ordinary(case: Case, now: float) -> bool:
     return case.finding.kind == "user_surge" and (was_mild or now - case.detected >= WEEK)
 
 
-def _is_habit(finding: Finding, earlier: dict[float, float]) -> bool:
-    """A limit that was set is never excused, and a cohort is other people each time."""
-    alike = sum(finding.strength <= HABIT_GROWTH * each for each in earlier.values())
-    return alike >= HABIT_DAYS and not finding.is_set and finding.kind != "cohort"
+def _is_habit(finding: Finding, earlier: list[Case]) -> bool:
+    """A limit that was set is never excused. A cohort is, if it is the same people again."""
+    if finding.kind != "cohort":
+        alike = (c for c in earlier if finding.strength <= HABIT_GROWTH * c.finding.strength)
+        return len({case.detected // DAY for case in alike}) >= HABIT_DAYS and not finding.is_set
+    by_day: dict[float, set[int]] = {}
+    for case in (each for each in earlier if finding.rate <= HABIT_GROWTH * each.finding.rate):
+        by_day.setdefault(case.detected // DAY, set()).update(case.finding.users)
+    days = (sum(user in users for users in by_day.values()) for user in finding.users)
+    return sum(each >= HABIT_DAYS for each in days) >= _REGULARS * len(finding.users)

@@ -61,7 +61,7 @@ class AutomaticLimit:
         if len(peaks):
             self._daily.add(end, np.append(peaks.max(axis=0), costs.sum() / max(events.sum(), 1)))
             excesses = _log_excesses(costs / np.maximum(events, 1))
-            self._tail = self._tail + (excesses.sum(), len(excesses))
+            self._tail = np.add(self._tail, (excesses.sum(), len(excesses)))
             self._examples += len(peaks)
 
     def state(self) -> State:

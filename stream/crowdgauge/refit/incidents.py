@@ -69,7 +69,7 @@ def of_users(incident: Incident, symbol_share: float, units: Units) -> Incident:
     where = f" in {incident.group}" if incident.group else ""
     rest = f"{where} {what}{doing}, {units.time(incident.began, _SINCE)}"
     if incident.kind == "cohort":
-        who = anyone = counted(count, "first-time user")
+        who = anyone = counted(count, "alike user")
     else:
         who, anyone = incident.users[0], "A user"
     return replace(incident, summary=who + rest, headline=anyone + rest)

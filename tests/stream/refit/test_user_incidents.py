@@ -323,3 +323,14 @@ def test_the_part_of_an_hour_in_which_a_poller_began_is_not_its_usual_peak(since
     earlier = [poller(f"p{hour}", hour) for hour in range(0, 36, 2)]
     incidents = replay(crowd(50, 400, visit=4, seed=3), *earlier, poller("new", since)).incidents
     assert [each for each in incidents if hours_in(each.detected) > 40] == []
+
+
+def test_the_same_cohort_pages_on_two_days_and_again_when_strangers_join_it():
+    def lesson(day, users):
+        return acting(users, 30, 24 * day + 9, 24 * day + 10, seed=day)
+
+    strangers = [f"other{i}" for i in range(60)]
+    lessons = [*(lesson(day, SWARM) for day in range(1, 5)), lesson(5, SWARM + strangers)]
+    incidents = replay(crowd(132, 300, visit=4, seed=3), *lessons, every="20m").incidents
+    cohorts = [each for each in incidents if each.kind == "cohort"]
+    assert [hours_in(each.detected) // 24 for each in cohorts] == [1, 2, 5]
