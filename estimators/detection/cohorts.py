@@ -71,8 +71,13 @@ class Cohorts:
     def __init__(self, window: float) -> None:
         self._daily = DailyPeaks(window, math.prod(_CELLS) + 2, one_in=5)  # and two of the volume
 
-    def find(self, seen: Activity, new: Strangers, case: Case | None) -> list[Finding]:
-        """Return the clearest cohort. That of an open `case` keeps its members, and gains some."""
+    def find(
+        self, seen: Activity, new: Strangers, case: Case | None, steady: Keys
+    ) -> list[Finding]:
+        """Return the clearest cohort. That of an open `case` keeps its members, and gains some.
+
+        The `steady` strangers are those who would each be named alone.
+        """
         strength, members = self._clearest(seen, new)
         if case is None:
             return [self._described(seen, new, members, strength)] if len(members) else []
@@ -87,11 +92,10 @@ class Cohorts:
             worst = max(grown, before, key=lambda each: each.rate)
             return [replace(grown, rate=worst.rate, share=worst.share)]
         age = seen.end - case.detected
-        # There may be more members than can be watched.
-        enough = GOES_ON * min(len(users), max(len(seen.keys), 1))
-        present = age < WEEK and np.isin(users, seen.keys).sum() >= enough
-        goes_on = present or (age < NOT_LEARNED and self._has_crowded_cell(seen, new))
-        return [replace(before, strength=0)] * bool(goes_on)
+        left = np.isin(users, seen.keys).sum() + self._unwatched_members(seen, len(users))
+        is_present = left >= GOES_ON * len(users) or np.isin(steady, users).sum() >= FEWEST_MEMBERS
+        is_crowded = age < NOT_LEARNED and self._has_crowded_cell(seen, new)
+        return [replace(before, strength=0)] * bool((is_present and age < WEEK) or is_crowded)
 
     def learn(self, end: float, new: Strangers, users: int, least: int) -> None:
         """Add a window's ordinary strangers, and the number of all its ordinary users."""
@@ -149,24 +153,23 @@ class Cohorts:
         rows, members = rows & ~apart, np.setdiff1d(members, seen.keys[apart])
         began, cost = float(np.quantile(seen.first[rows], 0.1)), float(seen.totals[rows].sum())
         seconds = max(float(seen.last[rows].max()) - max(began, seen.start), seen.column_seconds)
-        if unnamed := self._unnamed_cost(seen, rows):
-            cost += unnamed
-            rate = cost / seconds
+        if unwatched := self._unwatched_members(seen, len(members)):
+            cost += (seen.cost - seen.totals.sum()) * unwatched / (seen.users - len(seen.keys))
+            cost += seen.totals[np.isin(seen.keys, new.keys) & ~rows & ~apart].sum()
+            rate = float(cost / seconds)
         else:
             rate = cost / seconds / _luck(seen, new, rows, began)
         share = seen.share(np.array(rate), np.array(cost)).item()
         return Finding("cohort", tuple(members.tolist()), strength, began, rate, share)
 
-    def _unnamed_cost(self, seen: Activity, members: Bools) -> float:
-        """Return the cost of the members who did not fit among the watched users, if any did not.
+    def _unwatched_members(self, seen: Activity, named: int) -> float:
+        """Estimate how many of a cohort did not fit among the watched users.
 
-        They are the users beyond a usual day's peak, and cost what the unwatched do on average.
+        If it is large enough for that, they are the users beyond those and a usual day's peak.
         """
-        unwatched = seen.users - len(seen.keys)
-        if unwatched <= 0 or members.mean() < _FILLS_THE_WATCH:
+        if named < _FILLS_THE_WATCH * len(seen.keys):
             return 0.0
-        beyond_usual = seen.users - members.sum() - self._daily.usual[-2]
-        return float(np.clip(beyond_usual / unwatched, 0, 1) * (seen.cost - seen.totals.sum()))
+        return max(float(seen.users - len(seen.keys) - self._daily.usual[-2]), 0.0)
 
 
 def with_stragglers(seen: Activity, cohort: Finding, case: Case | None, steady: Keys) -> Finding:

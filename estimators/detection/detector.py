@@ -110,7 +110,9 @@ class Detector:
             oldest, *self._waiting = self._waiting
             since = oldest["end"] - self.window
             unusual = self.cases.unusual_users(since, seen.end, _may_be_growth(oldest))
-            self._learn(oldest, unusual, _just_beginning(oldest, seen))
+            # In the first windows, the strangers who stay are the stream's regulars.
+            beginning = _just_beginning(oldest, seen) & (self._limit.windows >= FIRST_WINDOWS)
+            self._learn(oldest, unusual, beginning)
         peaks, windows = self._surges.users.of(seen.keys, seen.end)
         cycles = Cycles.of(seen, self._repeats)
         newest = {
@@ -171,7 +173,7 @@ class Detector:
         case = latest if latest and latest.ended is None else None
         # Those who have been named one by one do not make a new cohort.
         unknown &= case is not None or ~np.isin(seen.keys, held)
-        found = self._cohorts.find(seen, Strangers.of(seen, unknown), case)
+        found = self._cohorts.find(seen, Strangers.of(seen, unknown), case, steady)
         found = [with_stragglers(seen, each, case, steady) for each in found]
         members = [user for each in found for user in each.users]
         if latest and latest.ended:

@@ -334,3 +334,10 @@ def test_the_same_cohort_pages_on_two_days_and_again_when_strangers_join_it():
     incidents = replay(crowd(132, 300, visit=4, seed=3), *lessons, every="20m").incidents
     cohorts = [each for each in incidents if each.kind == "cohort"]
     assert [hours_in(each.detected) // 24 for each in cohorts] == [1, 2, 5]
+
+
+def test_a_cohort_stays_open_while_many_of_its_members_go_on():
+    swarm = [f"bot{i}" for i in range(200)]
+    most, rest = acting(swarm[20:], 60, 30, 33), acting(swarm[:20], 60, 30, 37, seed=2)
+    (incident,) = replay(crowd(40, 600, visit=4, seed=3), most, rest).incidents
+    assert 37 < hours_in(incident.ended) < 38.2
