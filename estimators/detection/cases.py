@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import astuple, dataclass, replace
 from itertools import chain, takewhile
+from operator import attrgetter
 from typing import Literal, TypeAlias
 
 import numpy as np
 
 from estimators.detection.activity import COLUMNS, Activity, Bools, Keys, largest_sum
-from estimators.history.steps import DAY, WEEK, State
+from estimators.history.steps import DAY, HOUR, WEEK, State
 from estimators.profile import Floats, Ints
 
 Kind: TypeAlias = Literal["heavy_user", "user_surge", "cohort", "loop"]
@@ -17,8 +18,8 @@ Subject: TypeAlias = tuple[str, int]  # what a case is about: one user's rate or
 HOLDS_AT = 0.8  # of the threshold; lower keeps a case open through longer lulls
 CALM = 1 / 12  # of a window, for which nothing must be found before a case closes
 MOST_OPEN = 10_000
-# Someone who has done as much on so many earlier days has a habit, such as a nightly job.
-HABIT_DAYS, HABIT_GROWTH, HABIT_KEPT = 2, 2.0, 5 * WEEK
+# Someone who has done about as much twice, nearly a day apart, has a habit such as a nightly job.
+HABIT_APART, HABIT_GROWTH, HABIT_KEPT = 20 * HOUR, 2.0, 5 * WEEK
 # With cases opening in so many windows of one day, the stream itself may have grown. Those that
 # are under NEAR times their threshold can then be learned from.
 NOISY_WINDOWS, NEAR = 4, 2.0
@@ -223,11 +224,12 @@ def _proved_ordinary(case: Case, now: float) -> bool:
 
 def _is_habit(finding: Finding, earlier: list[Case]) -> bool:
     """A limit that was set is never excused. A cohort is, if it is the same people again."""
-    if finding.kind != "cohort":
-        alike = (c for c in earlier if finding.strength <= HABIT_GROWTH * c.finding.strength)
-        return len({case.detected // DAY for case in alike}) >= HABIT_DAYS and not finding.is_set
-    by_day: dict[float, set[int]] = {}
-    for case in (each for each in earlier if finding.rate <= HABIT_GROWTH * each.finding.rate):
-        by_day.setdefault(case.detected // DAY, set()).update(case.finding.users)
-    days = (sum(user in users for users in by_day.values()) for user in finding.users)
-    return sum(each >= HABIT_DAYS for each in days) >= _REGULARS * len(finding.users)
+    size = attrgetter("rate" if finding.kind == "cohort" else "strength")
+    first: dict[int, float] = {}
+    regulars: set[int] = set()
+    for case in (each for each in earlier if size(finding) <= HABIT_GROWTH * size(each.finding)):
+        for user in case.finding.users:
+            if case.detected - first.setdefault(user, case.detected) >= HABIT_APART:
+                regulars.add(user)
+    are_regulars = len(regulars.intersection(finding.users)) >= _REGULARS * len(finding.users)
+    return are_regulars and not finding.is_set

@@ -53,8 +53,8 @@ def of_users(incident: Incident, symbol_share: float, units: Units) -> Incident:
     pace = f"{'spends' if units.weight else 'sends'} {units.rate(rate)}"
     doing = f", mostly {incident.symbol}" if incident.symbol and symbol_share > 0.5 else ""
     if incident.kind == "cohort":
-        share = percent(incident.share or 0)
-        what = f"arrived together, and make {share} of the traffic with {units.rate(rate)}"
+        making = f", and make {percent(incident.share or 0)} of the traffic with {units.rate(rate)}"
+        what = "arrived together" + making * (rate > 0)
     elif incident.kind == "loop":
         what, doing = (
             f"repeats {' → '.join(incident.cycle)}",

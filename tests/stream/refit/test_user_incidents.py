@@ -341,3 +341,15 @@ def test_a_cohort_stays_open_while_many_of_its_members_go_on():
     most, rest = acting(swarm[20:], 60, 30, 33), acting(swarm[:20], 60, 30, 37, seed=2)
     (incident,) = replay(crowd(40, 600, visit=4, seed=3), most, rest).incidents
     assert 37 < hours_in(incident.ended) < 38.2
+
+
+def test_bursts_on_both_sides_of_midnight_are_no_habit():
+    bursts = [acting("k17", 2000, hour, hour + 0.5, seed=hour) for hour in (22, 25, 28, 31)]
+    incidents = replay(crowd(33, 300), *bursts, every="20m").incidents
+    assert [each.users for each in incidents] == [("k17",)] * 4
+
+
+def test_a_swarm_that_costs_nothing_has_no_rate_to_tell_of():
+    swarm = acting(SWARM, 30, 4, 5, ["buy"], cost=0.0)
+    (incident,) = replay(crowd(5, 300), swarm, weight="cost").incidents
+    assert "alike users arrived together, mostly buy, since" in incident.summary
