@@ -122,12 +122,16 @@ def read_epoch(data: Bytes, start: int, end: int) -> tuple[int, int]:
 
 @loop
 def time_of_day(data: Bytes, i: int, end: int) -> tuple[int, int]:
-    """H:MM, H:MM:SS or HHMMSS at i, with any decimals: its microseconds (or -1), and its end."""
+    """H:MM, H:MM:SS or HHMMSS at i, with any decimals: its microseconds (or -1), and its end.
+
+    Oracle, and Finnish and Danish spreadsheets, write dots for the colons.
+    """
     digits, stop = _number(data, i, end)
     if stop - i != 6:
+        mark = _DOT if stop < end and at(data, stop) == _DOT else _COLON
         for _ in range(2):
             digits *= 100
-            if stop < end and at(data, stop) == _COLON:
+            if stop < end and at(data, stop) == mark:
                 part, i = _number(data, stop + 1, end)
                 if i != stop + 3:
                     return -1, i
@@ -191,7 +195,8 @@ def read_date(data: Bytes, i: int, end: int, order: int, now: int) -> tuple[int,
         if is_digit(byte):
             value, stop = _number(data, i, end)
             width = stop - i
-            if (width <= 2 and stop < end and at(data, stop) == _COLON) or (dated and width == 6):
+            mark = at(data, stop) if width <= 2 and stop < end else 0
+            if mark == _COLON or (dated and (width == 6 or mark == _DOT)):
                 if clock >= 0:
                     return 0, BAD, -1
                 clock_at = i

@@ -3,12 +3,14 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from crowdgauge.decode.text import Bytes, Ints, Text, at, is_digit, trim
+from crowdgauge.decode.text import Bytes, Ints, Text, at, is_digit, same_text, trim
 from estimators.compiled import loop
 
 _PLUS, _MINUS, _POINT, _ZERO, _EXPONENT = b"+-.0e"
 _COMMA, _SPACE, _APOSTROPHE = b", '"
 _NO_BREAK, _NARROW_NO_BREAK = 0xA0C2, 0xAF80E2  # spaces, as little-endian UTF-8
+_CURRENCIES = Text.of([sign.encode() for sign in "$€£¥₹"])
+_SIGNS, _SIGN_STARTS, _SIGN_ENDS = _CURRENCIES.data, _CURRENCIES.starts, _CURRENCIES.ends
 _LARGEST_POWER = 400  # past what a float holds
 
 
@@ -20,7 +22,7 @@ def numbers_in(values: Text) -> NDArray[np.float64]:
 
 
 def spreadsheet_numbers_in(values: Text) -> NDArray[np.float64]:
-    """Return each value that is like 0,25 or 1,250.5 or 1 250 as a float, and the rest as NaN.
+    """Return each value that is like 0,25 or $1,250.5 or 1 250 as a float, and the rest as NaN.
 
     1,250 could mean two numbers, so it is NaN. So is 1.250,5, or a column that also has 1.250
     would be misread without a sign of it.
@@ -96,4 +98,18 @@ def _read_marked(data: Bytes, start: int, end: int) -> float:
 def _read_all_marked(data: Bytes, starts: Ints, ends: Ints, numbers: NDArray[np.float64]) -> None:
     for row in range(len(starts)):
         start, end = trim(data, starts[row], ends[row])
+        start, end = _without_currency(data, start, end)
         numbers[row] = _read_marked(data, start, end)
+
+
+@loop
+def _without_currency(data: Bytes, start: int, end: int) -> tuple[int, int]:
+    for k in range(len(_SIGN_STARTS)):
+        first, last = _SIGN_STARTS[k], _SIGN_ENDS[k]
+        size = last - first
+        if size < end - start:
+            if same_text(data, start, start + size, _SIGNS, first, last):
+                return trim(data, start + size, end)
+            if same_text(data, end - size, end, _SIGNS, first, last):
+                return trim(data, start, end - size)
+    return start, end

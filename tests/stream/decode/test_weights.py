@@ -33,7 +33,21 @@ def test_a_spreadsheets_marks_are_read_unless_they_are_unclear():
     clear = {"1,5": 1.5, "0,125": 0.125, "1250,125": 1250.125, "1,250.125": 1250.125}
     clear |= {"1,250,000": 1_250_000, "1 250": 1250, "1'250.5": 1250.5}
     clear |= {"1\N{NO-BREAK SPACE}250,5": 1250.5, "1\N{NARROW NO-BREAK SPACE}250": 1250}
-    unclear = ["1,250", "1.250,5", "1,250,5", "12, 250", "1 25", "1,", ",5", "1,250 000", "1.2.3"]
+    clear |= {"$1,250.50": 1250.5, "£ 3": 3, "0,25\N{NO-BREAK SPACE}€": 0.25}
+    unclear = [
+        "$",
+        "$1,250",
+        "-$5",
+        "1,250",
+        "1.250,5",
+        "1,250,5",
+        "12, 250",
+        "1 25",
+        "1,",
+        ",5",
+        "1,250 000",
+        "1.2.3",
+    ]
     lines = [json.dumps({"u": 1, "w": each}) for each in [*unclear, *clear]]
     batch, others = decode(lines, user="u", weight="w")
     assert (batch.weights.tolist(), others) == ([*clear.values()], {"bad_weight": len(unclear)})
