@@ -12,7 +12,7 @@ from crowdgauge.decode.search import NONE_SEEN, NOTHING_ELSE, search
 from crowdgauge.decode.text import Bytes, Ints, Text, at, same_text
 from estimators.compiled import loop
 
-_SPACE, _TAB, _EQUALS = b" \t="
+_SPACE, _TAB, _EQUALS, _COMMA = b" \t=,"
 _MARKS = (_SPACE, _TAB, _EQUALS), NOTHING_ELSE
 _MALFORMED = int(Outcome.MALFORMED)
 
@@ -53,7 +53,8 @@ def _scan(
 ) -> None:
     """A line is a record if it has a pair. Other words are passed over.
 
-    A key's last value wins. A quoted value that is never closed is no value.
+    A key's last value wins. A quoted value that is never closed is no value. A comma before the
+    next pair, as in `a=1, b=2`, is no part of a value.
     """
     lengths = 0  # Bit n says that a wanted key may have n bytes.
     for field in range(len(key_starts)):
@@ -78,7 +79,8 @@ def _scan(
                     i, seen = search(data, i + 1, end, _MARKS, seen)
             for field in range(len(key_starts) if lengths >> ((key_end - key) & 63) & 1 else 0):
                 if same_text(data, key, key_end, keys, key_starts[field], key_ends[field]):
-                    stop = unescape(data, start, i) if quoted else i
+                    comma = start < i < end and at(data, i - 1) == _COMMA
+                    stop = unescape(data, start, i) if quoted else i - comma
                     starts[field, row], ends[field, row], kinds[field, row] = start, stop, VALUE
             i, paired = i + 1, True
         if not paired and not outcomes[row]:

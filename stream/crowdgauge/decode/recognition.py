@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import takewhile
 
 import numpy as np
 
@@ -21,10 +22,12 @@ from crowdgauge.decode.wrappers.unwrapper import Unwrapper
 _JSON = re.compile(r'\s*\[?\s*\{\s*("|\}|$)')
 # A logger's time and words may stand before the pairs. With an address there, it is an access log.
 _WORDS = r"((?!\d+\.\d+\.\d+\.\d)[^=]){0,300}?(?<=\s)"
-_PAIRS = r'[\w.@-]+=("(\\.|[^"\\])*"|[^\s,;]*)\s+[\w.@-]+='
+_PAIRS = r'[\w.@-]+=("(\\.|[^"\\])*"|[^\s,;]*),?\s+[\w.@-]+='
 _LOGFMT, _AFTER_STAMP = re.compile(rf"\s*{_PAIRS}"), re.compile(f"{_WORDS}{_PAIRS}")
 _CLIENT = re.compile(r"-?|unix|(?!\d{4}-).*[.:].*")  # not a mere word, nor a date
 _TIME = re.compile(r"|.*:.*|\d{10}\.\d+")  # none, one with a clock, or an epoch with decimals
+MESSAGE_NAME = re.compile(r"(?i)@?(log|line|message|msg|text_?payload|body|_raw|stringValue)")
+_TABBED_NAMES = re.compile(r"(?:(?:[^\W\d]|@)[\w. -]*\t)+((?:[^\W\d]|@)[\w. -]*)")
 _ROWS_TRIED = 200
 _CHATTER = 10  # A server may write this many lines of logfmt about itself for each request.
 
@@ -36,7 +39,7 @@ def inner_lines(chunk: Chunk, config: Counting) -> list[str]:
 
 
 def log_format_of(lines: list[str], least: float, keys: Sequence[str] | None = None) -> str | None:
-    """Return JSON, logfmt or the layout that reads the most lines, if that is over `least`.
+    """Return the format that reads the most lines, if that is over `least`.
 
     With `keys`, a line of logfmt counts only if it has one of them.
     """
@@ -44,6 +47,8 @@ def log_format_of(lines: list[str], least: float, keys: Sequence[str] | None = N
         if line.startswith(HEADER):
             return "cloudfront" if "\t" in lines[-1] or "x-edge-" in line else "iis"
     counts = Counter({"json": sum(map(bool, map(_JSON.match, lines)))})
+    if counts["json"] and _has_tabbed_header(lines):
+        return "csv"
     rest = [line for line in lines if not _JSON.match(line)] if counts["json"] < len(lines) else []
     others = Chunk.of(list(map(str.encode, rest)))
     for name in (*LAYOUTS, *W3C):
@@ -66,6 +71,15 @@ def is_table(lines: list[str]) -> bool:
         if any(width > 1 and 2 * count >= widths.total() for width, count in widths.items()):
             return True
     return False
+
+
+def _has_tabbed_header(lines: list[str]) -> bool:
+    """A table whose last column holds JSON is like a log's lines, but for the names above them.
+
+    If that column is named as a message, the table is an export of a log.
+    """
+    headers = map(_TABBED_NAMES.fullmatch, takewhile(lambda line: not _JSON.match(line), lines))
+    return any(header and not MESSAGE_NAME.fullmatch(header[1]) for header in headers)
 
 
 def _is_logfmt(line: str) -> bool:

@@ -32,7 +32,8 @@ class Column:
         self, name: str, sample: Sample, config: Counting, user: str | None = None
     ) -> None:
         self.name, self._sample = name, sample
-        only = dict.fromkeys(("time", "time_of_day", "group_by")) | {"user": user, "symbol": name}
+        unused = "time", "time_of_day", "group_by", "weight"
+        only = dict.fromkeys(unused) | {"user": user, "symbol": name}
         self._config = replace(config, user_else=(), user_and=(), heavy=(), **only)
         self.values: Counter[str] = Counter()
         self.is_utf8 = True

@@ -61,6 +61,8 @@ def propose(sample: Sample, config: Counting) -> Proposal:
         hint = f"The records have: {', '.join(best.names)[:600] or 'no fields'}"
         if best.settings["format"] == "csv" and not config.columns:  # Its first row may hold an id.
             hint = "If there is no header, name the columns with --columns"
+        if config.filter:
+            hint = f"--filter may have left no records to look at. {hint}"
         raise UserError(
             "no field looks like a user or a kind of event; name one with --user or --symbol. "
             + hint

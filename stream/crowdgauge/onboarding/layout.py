@@ -17,7 +17,7 @@ from crowdgauge.decode.json_paths import pairs_in, parsed, paths_in, shown_key
 from crowdgauge.decode.logfmt_fields import keys_in
 from crowdgauge.decode.offences import shape_of
 from crowdgauge.decode.outcomes import REASONS
-from crowdgauge.decode.recognition import is_table, log_format_of
+from crowdgauge.decode.recognition import MESSAGE_NAME, is_table, log_format_of
 from crowdgauge.decode.registry.framed_json import without_frames
 from crowdgauge.errors import UserError
 from crowdgauge.onboarding.sample import Sample
@@ -26,7 +26,6 @@ from crowdgauge.report import Records
 MOST_FIELDS = 200  # maps keyed by id give a new path for each record
 _LOOKED_AT = 500
 _MOST_HOLDERS = 4
-_MESSAGE_NAME = re.compile(r"(?i)log|line|message|msg|text_?payload|body|_raw|stringValue")
 
 
 def format_of_sample(sample: Sample, config: Counting) -> str:
@@ -77,7 +76,7 @@ def holders_in(sample: Sample) -> list[str]:
         if isinstance(value, dict) and len(keys) < _MOST_HOLDERS:
             for key in (key for key in value if shown_key(key) == key):
                 yield from walk(value[key], (*keys, key))
-        elif isinstance(value, str) and keys and _MESSAGE_NAME.fullmatch(keys[-1]):
+        elif isinstance(value, str) and keys and MESSAGE_NAME.fullmatch(keys[-1]):
             # A path can enter JSON that is held in a string, unless an array lies on the way.
             needs_setting = len(keys) > 1 or not value.startswith("{")
             yield from [".".join(keys)] * (needs_setting and any(mark in value for mark in '"=['))

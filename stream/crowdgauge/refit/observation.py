@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from crowdgauge.config.model import Counting
 from crowdgauge.config.units import SECOND
 from crowdgauge.refit.transitions import commonest
+from crowdgauge.store.key_index import positions
 from crowdgauge.store.ring import Ring
 from crowdgauge.store.snapshot import WHOLE, WindowSnapshot
 from crowdgauge.store.summary import Summaries, Summary
@@ -54,10 +55,12 @@ def observation_of(
 
 
 def _steps_of_the_busiest(window: WindowSnapshot) -> Counter[tuple[str | None, str]]:
-    users, found = window.watched[window.watched.group == WHOLE], Counter[tuple[str | None, str]]()
-    busiest = users.key[np.lexsort((users.key, users.count))[-BUSIEST:]]
-    steps, known = window.user_steps[np.isin(window.user_steps.user, busiest)], window.step_names
-    known = known[np.isin(known.key, np.append(steps.previous, steps.symbol))]
+    users, found = window.watched, Counter[tuple[str | None, str]]()
+    events = users.count * (users.group == WHOLE)
+    next_busiest = np.sort(events)[-BUSIEST - 1] if len(events) > BUSIEST else 0
+    is_theirs = positions(window.user_steps.user, users.key[events > next_busiest]) >= 0
+    steps, known = window.user_steps[is_theirs], window.step_names
+    known = known[positions(known.key, np.unique([steps.previous, steps.symbol])) >= 0]
     names = dict(zip(known.key.tolist(), known.name.strings(), strict=True))
     columns = steps.previous.tolist(), steps.symbol.tolist(), steps.by_age.sum(axis=1).tolist()
     for previous, symbol, count in zip(*columns, strict=True):

@@ -351,3 +351,45 @@ def test_a_field_with_even_one_address_or_email_is_not_the_symbol(crowdgauge, st
     assert chosen_for(crowdgauge, records)[0]["--symbol"] == "action"
     records.append(records[0] | {"action": stray})
     assert chosen_for(crowdgauge, records)[0]["--symbol"] == "status"
+
+
+def tabbed(header, cells):
+    return [header, *("\t".join([e.at(), *cells(e)]) for e in logs.EVENTS)]
+
+
+SAVED_BY_USERS = {
+    "a table that ends in JSON": tabbed(
+        "time\tip\tpath\tprops", lambda e: [e.ip, e.path, '{"status": "ok"}']
+    ),
+    "a log exported as a table": tabbed(
+        "timestamp\tmessage", lambda e: [json.dumps({"ip": e.ip, "path": e.path})]
+    ),
+    "pairs with commas": [f"time={e.at()}, ip={e.ip}, path={e.path}, a=1" for e in logs.EVENTS],
+}
+
+
+@pytest.mark.parametrize("kind", SAVED_BY_USERS)
+def test_lines_that_resemble_another_format_are_read_as_what_they_are(crowdgauge, kind):
+    path = saved(SAVED_BY_USERS[kind])
+    _, out, err = crowdgauge("analyze", path, "--json")
+    assert counts(out) == RIGHT
+    flags = shlex.split(err.partition("chosen: ")[2].splitlines()[0])[2:]  # all but the format
+    assert counts(crowdgauge("analyze", path, "--json", *flags)[1]) == RIGHT
+
+
+@pytest.mark.parametrize(
+    ("flag", "cause"),
+    [("--weight=path", "weight field is not a number"), ("--filter=path=/none", "--filter may")],
+)
+def test_a_setting_that_leaves_no_records_is_named_as_the_cause(crowdgauge, flag, cause):
+    path = saved(json.dumps({"user": e.ip, "path": e.path}) for e in logs.EVENTS)
+    status, _, err = crowdgauge("analyze", path, flag)
+    assert (status, cause in err) == (2, True), err
+
+
+def test_a_uid_that_never_recurs_is_the_records_own(crowdgauge):
+    def records(users):
+        return [{"uid": f"C{i % users}", "id.orig_h": f"192.0.2.{i % 30}"} for i in range(100)]
+
+    assert chosen_for(crowdgauge, records(100))[0]["--user"] == "id.orig_h"
+    assert chosen_for(crowdgauge, records(40))[0]["--user"] == "uid"
