@@ -85,7 +85,7 @@ def _has_only_dates(column: Column) -> bool:
 def _like_a_user(column: Column) -> float:
     """Go by its name, or else by its holding many emails or addresses."""
     if words_of(column.name) == ["uid"] and column.distinct == column.filled >= _CROWD:
-        return 0  # It stands for "unique id", as in Zeek's logs.
+        return WHO["key"]  # It may stand for "unique id", as in Zeek's logs.
     if (weight := named(column.name, WHO)) or column.distinct < _CROWD:
         return weight
     if all(map(_EMAIL.fullmatch, column.values)):
