@@ -1,5 +1,7 @@
 """The usual users of a stream, and whether a window is far from them."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -39,7 +41,7 @@ class StreamUsers:
         return bool(np.isfinite(self.baseline.usual(end).noise[-1]))
 
     def far(self, end: float, users: Floats) -> list[Incident]:
-        usual = self.baseline.usual(end)
+        usual = self._range_at(end)
         kinds, found = far_from_usual(usual, users, SURGE_Z), []
         kinds["audience_drop"] = _dropped(usual, users)
         z, ratio = usual.departure(users)
@@ -54,7 +56,14 @@ class StreamUsers:
         return found
 
     def is_over(self, incident: Incident, end: float, users: Floats) -> bool:
-        return is_usual_again(incident, self.baseline.usual(end), users)
+        return is_usual_again(incident, self._range_at(end), users)
+
+    def _range_at(self, end: float) -> Usual:
+        """Give each share the whole window's range, since its own counts may be too small."""
+        usual = self.baseline.usual(end)
+        scale = usual.value / (usual.value[-1] or np.nan)
+        least, most = usual.least[-1] * scale, usual.most[-1] * scale
+        return replace(usual, least=np.fmin(usual.least, least), most=np.fmax(usual.most, most))
 
     def state(self) -> State:
         return self.baseline.state() | self._onsets.state()

@@ -16,7 +16,7 @@ from estimators.history.week import Array
 
 DAYS = 36  # five weeks and today
 SCORED_DAYS = 14  # whose misses tell the noise
-SECOND_OPINION_Z = 3.0  # a second opinion is heard where it lies so far from the first
+SECOND_OPINION_Z = 2.0  # a second opinion is heard where it lies so far from the first
 TRUSTED_SCALE = 3.0  # usual counts that are scaled up by more are too few to judge by as strictly
 _LARGEST = 6e4  # of the roots, which are held as 16-bit floats
 _VALUE, _REACH, _LEAST, _MOST, _NOISE = range(5)

@@ -233,3 +233,13 @@ def test_the_copy_that_saw_more_is_chosen_over_one_that_is_only_later(weeks, lea
     late = History(HOUR)
     late.observe(weeks.observed(LEARNED + DAY))
     assert fullest([late.state(), learned, History(HOUR).state()]) is learned
+
+
+def test_a_sunday_night_as_quiet_as_the_last_is_no_outage_though_saturdays_are_busier():
+    def with_quiet_sunday_nights(weeks):
+        into_sunday = (weeks.times - MONDAY) % (7 * DAY) - 6 * DAY
+        return weeks.only(~((into_sunday > 0) & (into_sunday < 4 * HOUR) & (weeks.users % 7 > 0)))
+
+    for seed in (0, 1, 7):
+        weeks = Weeks.of(14, 300, seed, weekend=0.4, night=0.5, swings=0.1)
+        assert feed(History(HOUR), with_quiet_sunday_nights(weeks), MONDAY + 13.3 * DAY) == []
