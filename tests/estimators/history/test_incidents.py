@@ -65,7 +65,7 @@ def test_an_outage_opens_once_within_half_an_hour_and_closes_once(weeks, learned
     assert (opened.kind, opened.group, opened.ended) == ("audience_drop", None, None)
     assert opened.detected - start <= 1800
     assert opened.began == pytest.approx(start, abs=600)
-    assert opened.observed < 0.4 * opened.usual
+    assert opened.observed < 0.5 * opened.usual  # The span may begin before the outage.
     assert closed == replace(opened, ended=closed.ended)
     assert 2 * HOUR < closed.ended - start < 3.5 * HOUR
 
