@@ -19,7 +19,7 @@ def program(name):
     """`make tools` puts it beside the interpreter, unless the machine has it already."""
     places = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     found = shutil.which(name, path=places) or shutil.which(f"prometheus-{name}", path=places)
-    assert found, f"{name} is not installed; run `make tools`"
+    assert found, f"{name} is not installed; run `make tools`, or `make bench` for a peer"
     return found
 
 
