@@ -107,7 +107,7 @@ class Analysis:
             task = Task(
                 config, self._roles, rings, self._budget, refitter.history, in_time_order=True
             )
-            yield Replay(spool, bounds, ends, task, refitter, config)
+            yield Replay(spool, bounds, ends, task, refitter, config, self._period.since or 0)
             _warn_of_unused_limits(refitter)
 
     def _require_time(self, **settings: object) -> None:

@@ -51,8 +51,10 @@ class Replay:
         task: Task,
         refitter: Refitter,
         config: Counting,
+        since: int,
     ) -> None:
-        self._spool, self._bounds, self._ends = spool, bounds, ends
+        """Incidents that ended before `since` are left out."""
+        self._spool, self._bounds, self._ends, self._since = spool, bounds, ends, since
         self._task, self._refitter = task, refitter
         self._merger = SnapshotMerger(config, refitter.history)
         self.incidents: list[Incident] = []  # so far, in the order of their detection
@@ -104,13 +106,13 @@ class Replay:
         return [_ending_at(each, end / SECOND) for each in reports]
 
     def _note_incidents(self) -> None:
-        """Keep all that were open in these steps, though a service keeps only the latest."""
+        """Keep all that were open in the period, though a service keeps only the latest."""
         if (latest := self._refitter.history.incidents) is self._latest:
             return
         self._latest = latest
         self._found |= {(each.id, each.detected): each for each in latest}
         # The silence after the input's end is no outage. A minute of it cannot pass for one.
-        since, last = self._ends[0] / SECOND, self._bounds.last / SECOND + 60
+        since, last = self._since / SECOND, self._bounds.last / SECOND + 60
         self.incidents = [
             each if (each.ended or 0) <= last else structs.replace(each, ended=None)
             for each in sorted(self._found.values(), key=Incident.turn)
