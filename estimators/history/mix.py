@@ -1,6 +1,7 @@
 """The usual mix of symbols and of the transitions between them, and whether a window is far off."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping
 from typing import Generic, TypeAlias, TypeVar
 
@@ -42,11 +43,9 @@ class SymbolMix:
         if seen.symbols is None:
             return []
         end, span, previous, onsets = seen.end, self._window, None, self.symbols.onsets
-        steps = seen.busiest or {}
         change = self.symbols.compare(end, seen.symbols, seen.users)
         if (column := change.furthest(CHANGE)) is not None:
-            symbol, total = self.symbols.keys[column], sum(seen.symbols.values())
-            theirs = sum(count for step, count in steps.items() if step[1] == symbol)
+            symbol = self.symbols.keys[column]
         elif seen.transitions is None:
             return []
         else:
@@ -56,13 +55,9 @@ class SymbolMix:
             if (column := change.furthest(least)) is None:
                 return []
             (previous, symbol), onsets = self.transitions.keys[column], self.transitions.onsets
-            steps = {step: count for step, count in steps.items() if step[0] is not None}
-            theirs, total = steps.get((previous, symbol), 0), sum(seen.transitions.values())
         share, usual = change.shares(column)
-        if (others := total - sum(steps.values())) > 0:
-            among_others = (share * total - theirs) / others
-            if abs(among_others - usual) < abs(share - usual) / 2:
-                return []  # The change is the doing of the few busiest users.
+        if abs(_share_without_the_busiest(seen, previous, symbol) - usual) < abs(share - usual) / 2:
+            return []
         times = onsets.began("mix_change", 0, end, span, change.moved()), end, None
         return [Incident("mix_change", None, symbol, *times, share, usual, span, previous)]
 
@@ -158,6 +153,22 @@ class Shares(Generic[Key]):
         self._roster.restore(state["roster"] | {"keys": keys})
         self._baseline.restore(state["baseline"])
         self.onsets.restore(state, 1)
+
+
+def _share_without_the_busiest(seen: Observation, previous: str | None, symbol: str) -> float:
+    """Return the share of a symbol, or of a transition, among all but the few busiest users.
+
+    It is NaN if there are no others.
+    """
+    others = Counter[str | Pair]()
+    others.update((seen.symbols if previous is None else seen.transitions) or {})
+    for (before, after), count in (seen.busiest or {}).items():
+        if previous is None:
+            others[after] -= count
+        elif before is not None:
+            others[before, after] -= count
+    found = others[symbol if previous is None else (previous, symbol)]
+    return found / others.total() if others.total() > 0 else math.nan
 
 
 def _worth(events: Mapping[Key, int], users: int) -> float:

@@ -50,11 +50,11 @@ def observation_of(
         Groups(sizes.group, sizes.users, sizes.events) if config.group_by else None,
         whole=not window.partial,
         transitions=commonest(mix.transitions) if mix and mix.transitions else None,
-        busiest=_steps_of_the_busiest(window),
     )
 
 
-def _steps_of_the_busiest(window: WindowSnapshot) -> Counter[tuple[str | None, str]]:
+def steps_of_the_busiest(window: WindowSnapshot) -> Counter[tuple[str | None, str]]:
+    """Count the (previous, symbol) pairs of the few BUSIEST users together."""
     users, found = window.watched, Counter[tuple[str | None, str]]()
     events = users.count * (users.group == WHOLE)
     next_busiest = np.sort(events)[-BUSIEST - 1] if len(events) > BUSIEST else 0

@@ -15,7 +15,12 @@ from crowdgauge.decode.text import Keys
 from crowdgauge.refit.activity import forecasts_of
 from crowdgauge.refit.fits import Fits, refit
 from crowdgauge.refit.incidents import INCIDENTS_KEPT, described, judged_window, with_id
-from crowdgauge.refit.observation import BUSIEST, history_time, observation_of
+from crowdgauge.refit.observation import (
+    BUSIEST,
+    history_time,
+    observation_of,
+    steps_of_the_busiest,
+)
 from crowdgauge.refit.stages import alone
 from crowdgauge.refit.unused_limits import UnusedLimits
 from crowdgauge.refit.user_incidents import UserIncidents
@@ -311,6 +316,7 @@ class StreamHistory:
             return
         self._judged_at = seen.end
         self._remember_names(window)
+        seen = replace(seen, busiest=steps_of_the_busiest(window))
         for found in self._histories[self._judged].judge(seen):
             group = (
                 None
