@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import astuple, dataclass, replace
 from itertools import chain, takewhile
-from operator import attrgetter
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -18,7 +17,8 @@ Subject: TypeAlias = tuple[str, int]  # what a case is about: one user's rate or
 HOLDS_AT = 0.8  # of the threshold; lower keeps a case open through longer lulls
 CALM = 1 / 12  # of a window, for which nothing must be found before a case closes
 MOST_OPEN = 10_000
-# Someone who has done about as much twice, nearly a day apart, has a habit such as a nightly job.
+# Someone who has done about as much for about as long twice, nearly a day apart, has a habit such
+# as a nightly job.
 HABIT_APART, HABIT_GROWTH, HABIT_KEPT = 20 * HOUR, 2.0, 5 * WEEK
 # With cases opening in so many windows of one day, the stream itself may have grown. Those that
 # are under NEAR times their threshold can then be learned from.
@@ -43,6 +43,7 @@ class Finding:
     is_set: bool = False  # they are over a limit that the operator chose
     group: int = 0  # whose own limit that is
     usual: float | None = None
+    size: float = 0.0  # their cost in the window, or the events of a loop
     cycle: tuple[int, ...] = ()
 
     @property
@@ -61,6 +62,13 @@ class Case:
     announced: bool = False
     calm_since: float | None = None
     ended: float | None = None
+    size: float = 0.0  # the largest of any finding
+
+    def take(self, finding: Finding) -> None:
+        """Keep the finding if it is graver, or if a cohort's members have changed."""
+        self.size, self.calm_since = max(self.size, finding.size), None
+        if _gravity(finding) > _gravity(self.finding) or finding.users != self.finding.users:
+            self.finding = replace(finding, began=self.finding.began)
 
 
 def is_reported(strengths: Floats, keys: Keys, held: Keys) -> Bools:
@@ -95,10 +103,9 @@ def findings(
     spread = amount / np.maximum(2 * rates, amount / seen.window).clip(1e-300) * (events < _FEW)
     paces = cost / np.maximum(ended - began, np.maximum(spread, _BRIEFEST * seen.window))
     shares = seen.share(paces, seen.totals[rows])
-    columns_of_findings = (
-        each.tolist() for each in (seen.keys[rows], strengths, began, paces, shares)
-    )
-    return [Finding(kind, (key,), *rest) for key, *rest in zip(*columns_of_findings, strict=True)]
+    fields = seen.keys[rows], strengths, began, paces, shares, amounts.sum(axis=1)
+    by_user = zip(*(each.tolist() for each in fields), strict=True)
+    return [Finding(kind, (key,), *rest, size=size) for key, *rest, size in by_user]
 
 
 class Cases:
@@ -155,14 +162,9 @@ class Cases:
                 case = self.open[subject] = Case(finding, now)
             if case is None:
                 continue
-            before, case.calm_since = (case.finding, case.announced), None
-            if _gravity(finding) > _gravity(case.finding):
-                case.finding = replace(finding, began=case.finding.began)
-            elif finding.users != case.finding.users:  # A cohort has grown.
-                case.finding = replace(
-                    finding, began=case.finding.began, strength=case.finding.strength
-                )
-            if not case.announced and not _is_habit(case.finding, earlier.get(subject, [])):
+            before = case.finding, case.announced
+            case.take(finding)
+            if not case.announced and not self._is_habit(case, earlier.get(subject, []), now):
                 case.announced = 2 * sum(map(is_exempt, finding.users)) <= len(finding.users)
                 case.detected = now if case.announced else case.detected
             if case.announced and before != (case.finding, True):
@@ -207,6 +209,21 @@ class Cases:
                 earlier.setdefault(case.finding.subject, []).append(case)
         return earlier
 
+    def _is_habit(self, case: Case, earlier: list[Case], now: float) -> bool:
+        """A limit that was set is never excused. A cohort is, if it is the same people again."""
+        first: dict[int, float] = {}
+        regulars: set[int] = set()
+        for each in earlier:
+            lasted = max((each.ended or 0) - each.detected, self._window)
+            if case.size > HABIT_GROWTH * each.size or now - case.detected > HABIT_GROWTH * lasted:
+                continue
+            for user in each.finding.users:
+                if each.detected - first.setdefault(user, each.detected) >= HABIT_APART:
+                    regulars.add(user)
+        users = case.finding.users
+        are_regulars = len(regulars.intersection(users)) >= _REGULARS * len(users)
+        return are_regulars and not case.finding.is_set
+
 
 def _gravity(finding: Finding) -> tuple[bool, float]:
     return finding.kind == "heavy_user" and finding.strength >= 1, finding.strength
@@ -220,16 +237,3 @@ def _proved_ordinary(case: Case, now: float) -> bool:
     """A mild surge that is over was a busy spell. One that lasts a week is how the user is now."""
     was_mild = case.ended is not None and _is_near(case.finding)
     return case.finding.kind == "user_surge" and (was_mild or now - case.detected >= WEEK)
-
-
-def _is_habit(finding: Finding, earlier: list[Case]) -> bool:
-    """A limit that was set is never excused. A cohort is, if it is the same people again."""
-    size = attrgetter("rate" if finding.kind == "cohort" else "strength")
-    first: dict[int, float] = {}
-    regulars: set[int] = set()
-    for case in (each for each in earlier if size(finding) <= HABIT_GROWTH * size(each.finding)):
-        for user in case.finding.users:
-            if case.detected - first.setdefault(user, case.detected) >= HABIT_APART:
-                regulars.add(user)
-    are_regulars = len(regulars.intersection(finding.users)) >= _REGULARS * len(finding.users)
-    return are_regulars and not finding.is_set

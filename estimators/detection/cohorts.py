@@ -35,7 +35,7 @@ _CELLS = _SIZES - _ALIKE + 1, len(_STAYS), len(_TOGETHER)
 
 
 class Strangers(NamedTuple):
-    """The watched users who arrived within the window and whom history does not know."""
+    """The watched users who arrived within the window and whom history does not know as they are."""
 
     keys: Keys
     size: Ints
@@ -90,12 +90,13 @@ class Cohorts:
         if len(members):  # New ids may be taking over from the first.
             grown = self._described(seen, new, np.union1d(users, members), strength)
             worst = max(grown, before, key=lambda each: each.rate)
-            return [replace(grown, rate=worst.rate, share=worst.share)]
+            strength = max(strength, before.strength)
+            return [replace(grown, strength=strength, rate=worst.rate, share=worst.share)]
         age = seen.end - case.detected
         left = np.isin(users, seen.keys).sum() + self._unwatched_members(seen, len(users))
         is_present = left >= GOES_ON * len(users) or np.isin(steady, users).sum() >= FEWEST_MEMBERS
         is_crowded = age < NOT_LEARNED and self._has_crowded_cell(seen, new)
-        return [replace(before, strength=0)] * bool((is_present and age < WEEK) or is_crowded)
+        return [before] * bool((is_present and age < WEEK) or is_crowded)
 
     def learn(self, end: float, new: Strangers, users: int, least: int) -> None:
         """Add a window's ordinary strangers, and the number of all its ordinary users."""
@@ -160,7 +161,8 @@ class Cohorts:
         else:
             rate = cost / seconds / _luck(seen, new, rows, began)
         share = seen.share(np.array(rate), np.array(cost)).item()
-        return Finding("cohort", tuple(members.tolist()), strength, began, rate, share)
+        users = tuple(members.tolist())
+        return Finding("cohort", users, strength, began, rate, share, size=float(cost))
 
     def _unwatched_members(self, seen: Activity, named: int) -> float:
         """Estimate how many of a cohort did not fit among the watched users.

@@ -7,21 +7,9 @@ from typing import Protocol
 import numpy as np
 
 from estimators.detection import limits, surges, trail
-from estimators.detection.activity import (
-    Activity,
-    Bools,
-    Keys,
-    by_twelfth,
-    rolling_peaks,
-)
+from estimators.detection.activity import Activity, Bools, Keys, by_twelfth, rolling_peaks
 from estimators.detection.cases import Case, Cases, Finding
-from estimators.detection.cohorts import (
-    NOT_LEARNED,
-    Cohorts,
-    Strangers,
-    least_size,
-    with_stragglers,
-)
+from estimators.detection.cohorts import NOT_LEARNED, Cohorts, Strangers, least_size, with_stragglers
 from estimators.detection.loops import Cycles, Loops
 from estimators.history.steps import State
 from estimators.profile import Floats
@@ -81,9 +69,11 @@ class Detector:
             *self._surges.find(seen, self._costs, peaks, windows, held),
             *self._loops.find(seen, Cycles.of(seen, self._repeats), self.cases.users("loop")),
         ]
-        surging = [each.users[0] for each in found if each.kind == "user_surge" and not each.usual]
-        steady = np.setdiff1d(np.array(surging, np.uint64), held)
-        cohorts, members = self._find_cohort(seen, windows == 0, held, steady)
+        found = self._without_the_lucky(seen, found)
+        strange = surges.are_strangers(seen, peaks, windows)
+        surging = np.array([e.users[0] for e in found if e.kind == "user_surge"], np.uint64)
+        steady = np.setdiff1d(np.intersect1d(surging, seen.keys[strange]), held)
+        cohorts, members = self._find_cohort(seen, strange, held, steady)
         scripts = {
             frozenset(each.cycle) for each in found if each.cycle and each.users[0] in members
         }
@@ -128,7 +118,7 @@ class Detector:
             "knew_any": len(self._surges.users) > 0,
             "peaks": peaks.astype(np.float32),
             "windows": windows.astype(np.uint8),
-            "strangers": list(Strangers.of(seen, windows == 0)),
+            "strangers": list(Strangers.of(seen, surges.are_strangers(seen, peaks, windows))),
             "least_size": least_size(seen),
             "cycle_peaks": self._loops.cycles.of(cycles.key, seen.end)[0][:, 0],
             "knew_cycles": len(self._loops.cycles) > 0,
@@ -169,8 +159,8 @@ class Detector:
         self, seen: Activity, unknown: Bools, held: Keys, steady: Keys
     ) -> tuple[list[Finding], set[int]]:
         """Return any cohort, and the users who are in it or in one that is winding down."""
-        latest = next(self.cases.since("cohort", seen.start), None)
-        case = latest if latest and latest.ended is None else None
+        case = self.cases.open.get(("cohort", 0))
+        latest = case or next(self.cases.since("cohort", seen.start), None)
         # Those who have been named one by one do not make a new cohort.
         unknown &= case is not None or ~np.isin(seen.keys, held)
         found = self._cohorts.find(seen, Strangers.of(seen, unknown), case, steady)
@@ -192,6 +182,20 @@ class Detector:
         if thresholds is None or self._is_limit_set:
             return found
         return found + limits.over_automatic_limit(seen, thresholds, flagged, held)
+
+    def _without_the_lucky(self, seen: Activity, found: list[Finding]) -> list[Finding]:
+        """Leave out those whom one or two costly events have taken a little past a threshold."""
+        if not found or (luck := self._limit.luck) == 1:
+            return found
+        brief = set(seen.keys[seen.counts.sum(axis=1) <= 2].tolist())
+        return [
+            each
+            for each in found
+            if each.users[0] not in brief
+            or each.is_set
+            or each.strength >= luck
+            or each.subject in self.cases.open
+        ]
 
     def _learn(self, window: State, unusual: Keys, beginning: Bools) -> None:
         end, kept = window["end"], ~np.isin(window["keys"], unusual)

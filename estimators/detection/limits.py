@@ -19,6 +19,7 @@ FEWEST_EXAMPLES = 50  # users in windows, before there is an automatic limit
 SHORTEST_PERIOD = 600.0
 _TAIL_USERS = 10  # of each window, whose events' costs show how uneven those are
 _HEAVIEST_TAIL = 1.5  # At this index, the limit after an hour is already 125 times what was seen.
+_MOST_LUCK = 4.0
 
 
 class AutomaticLimit:
@@ -41,10 +42,17 @@ class AutomaticLimit:
     def caution(self) -> float:
         """The factor for having seen little, which is more if a few events cost most of all.
 
-        The highest of n values grows as n to the tail's index, which is Hill's (1975) estimate.
+        The highest of n values grows as n to the tail's index.
         """
-        index = self._tail[0] / max(self._tail[1], _TAIL_USERS)
-        return float(self._daily.caution ** np.clip(2 * index, 1, 2 * _HEAVIEST_TAIL))
+        return float(self._daily.caution ** np.clip(2 * self._tail_index, 1, 2 * _HEAVIEST_TAIL))
+
+    @property
+    def luck(self) -> float:
+        """The factor by which one or two events can pass a threshold by chance, as a download can.
+
+        It is 1 while what an event costs has a variance, and the most once it has no mean either.
+        """
+        return float(_MOST_LUCK ** np.clip(2 * self._tail_index - 1, 0, 1))
 
     @property
     def windows(self) -> int:
@@ -69,7 +77,12 @@ class AutomaticLimit:
 
     def restore(self, state: State) -> None:
         self._daily.restore(state)
-        self._examples, self._tail = state["examples"], state.get("tail", self._tail)
+        self._examples, self._tail = state["examples"], state["tail"]
+
+    @property
+    def _tail_index(self) -> float:
+        """Hill's (1975) estimate, for what an event costs."""
+        return float(self._tail[0] / max(self._tail[1], _TAIL_USERS))
 
 
 def _log_excesses(values: Floats) -> Floats:

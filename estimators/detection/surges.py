@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from estimators.detection.activity import COLUMNS, Activity, Keys, by_twelfth, rolling_peaks
+from estimators.detection.activity import COLUMNS, Activity, Bools, Keys, by_twelfth, rolling_peaks
 from estimators.detection.cases import HOLDS_AT, Finding, findings, is_reported
 from estimators.detection.trail import Trail
 from estimators.detection.usual import OwnPeaks, UsualRises
@@ -21,6 +21,7 @@ FEWEST_EVENTS = np.array([30, 30, 8, 10])  # of the mean cost
 MARGINS = np.array([1.75, 1.75, 1.5, 1.4])  # over what ordinary users of their size reach
 MULTIPLE = 2.0  # of a user's own peak
 MEASURES = len(MARGINS)
+_WOKEN = 4.0  # times a user's own peak
 _QUARTER, _WINDOW, _STEADY = range(3)
 _VISIT = 2  # twelfths, since a visit can lie across the edge of one
 # The peak of a user who has been in few windows says less, so such users are compared apart.
@@ -39,6 +40,14 @@ def measures(seen: Activity, trail: Trail, rows: Ints | slice = slice(None)) -> 
         for costs, busiest in ((twelfths, _VISIT), (longer, _VISIT + 1))
     ]
     return np.column_stack([rolling_peaks(by_column, [COLUMNS // 4, COLUMNS]), *steady])
+
+
+def are_strangers(seen: Activity, peaks: Floats, windows: Ints) -> Bools:
+    """Tell whose past says nothing of what they do now, given their own `peaks` and `windows`.
+
+    They have none, or so slight a one as an id that was registered in advance has.
+    """
+    return np.asarray((windows == 0) | (seen.totals > _WOKEN * peaks[:, _WINDOW]))
 
 
 class Surges:

@@ -50,6 +50,14 @@ def test_a_leaked_key_is_flagged_at_once_and_stays_so():
     assert flagged == [["key"] * (hours_in(r.end) > 2.851) for r in reports]
 
 
+@pytest.mark.parametrize(("since", "listed"), [(None, 1), (5, 1), (7, 0)])
+def test_an_incident_that_is_over_before_the_first_step_is_listed(since, listed):
+    period = {"since": str(START + since * HOUR)} if since else {}
+    scraper = acting("scraper", 5000, 4.5, 5)
+    reports = replay(crowd(12, 100), scraper, every="1d", heavy="500/h", **period)
+    assert found(reports) == [("heavy_user", "scraper")] * listed
+
+
 def test_bursts_every_twenty_minutes_are_one_incident():
     bursts = [
         acting("batch", 300_000, at, at + 1 / 60, seed=i)
@@ -110,6 +118,21 @@ def test_a_costly_key_is_caught_though_its_requests_are_few():
     assert reports.incidents[0].summary.startswith("llm spends ")
 
 
+@pytest.mark.parametrize(
+    ("uneven", "times_the_limit", "events", "incidents"),
+    [(True, 2, 1, 0), (True, 2, 6, 1), (True, 20, 1, 1), (False, 2, 1, 1)],
+)
+def test_one_download_is_luck_where_costs_are_uneven(uneven, times_the_limit, events, incidents):
+    usual = crowd(14, 300)
+    usual["cost"] = np.random.default_rng(0).lognormal(0, 3 if uneven else 0.3, len(usual))
+    limit = limits(replay(usual, every="1h", weight="cost"), 0)[-1]
+    times = START + 13.5 * HOUR + np.arange(events)
+    cost = times_the_limit * limit / events
+    download = pd.DataFrame({"time": times, "user": "new", "action": "view", "cost": cost})
+    reports = replay(usual, download, every="1h", weight="cost")
+    assert found(reports).count(("heavy_user", "new")) == incidents
+
+
 def test_patterns_and_ranges_are_exempt_and_do_not_raise_the_limit():
     busy = acting(["probe-eu", "10.1.2.3", "11.1.2.3"], 20_000, 0, 5)
     reports = replay(crowd(5, 300), busy, exempt=["probe-*", "10.0.0.0/8"])
@@ -164,6 +187,16 @@ def test_a_cohort_is_first_named_at_the_pace_of_all_and_not_of_the_luckiest(seed
     (incident,) = replay(usual, swarm, every="6m", since=str(START + 6 * HOUR)).incidents
     assert incident.user_count < 100
     assert incident.rate * HOUR / incident.user_count == pytest.approx(15, rel=0.15)
+
+
+@pytest.mark.parametrize("limit", [{}, {"heavy": "600/h"}])
+def test_ids_that_were_registered_in_advance_are_one_cohort_when_they_wake(limit):
+    signing_up = acting(SWARM, 0.2, 2, 26)
+    swarm = acting(SWARM, 30, 40.2, 43, seed=2)
+    (incident,) = replay(crowd(45, 600, visit=4, seed=3), signing_up, swarm, **limit).incidents
+    assert incident.kind == "cohort"
+    assert len(set(incident.users) ^ set(SWARM)) <= 3
+    assert hours_in(incident.detected) <= 41
 
 
 def test_a_costly_stranger_is_no_member_of_a_cohort():
@@ -268,6 +301,19 @@ def test_a_nightly_job_pages_twice_and_again_when_it_grows():
     assert [hours_in(each.began) // 24 for each in reports.incidents] == [0, 1, 4]
     reports = replay(crowd(24 * 5, 60), *nights, every="6h", heavy="500/h")
     assert len(reports.incidents) == 5
+
+
+def test_a_nightly_job_is_no_news_when_the_limit_tightens_under_it():
+    nights = [acting("job", 5000, 24 * day + 2, 24 * day + 2.2, seed=day) for day in range(8)]
+    incidents = replay(crowd(24 * 8, 60), *nights, every="6h").incidents
+    assert [hours_in(each.began) // 24 for each in incidents] == [0, 1]
+
+
+def test_a_nightly_job_that_does_not_stop_pages_though_it_is_no_faster():
+    nights = [acting("job", 900, 24 * day + 5, 24 * day + 5.5) for day in range(3)]
+    incidents = replay(crowd(96, 60), *nights, acting("job", 600, 77, 85), every="20m").incidents
+    assert [hours_in(each.began) // 24 for each in incidents] == [0, 1, 3]
+    assert hours_in(incidents[-1].detected) < 80.5
 
 
 def test_a_scraper_that_changes_its_id_every_hour_does_not_raise_the_automatic_limit():
