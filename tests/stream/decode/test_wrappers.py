@@ -54,12 +54,15 @@ def test_csv_in_a_wrapper(analyze, wrapper):
         lambda line, e: f"{e.at()} web1 app: @cee:{line}",
         lambda _, e: f"{e.at()} level=info user={e.ip}",
         lambda line, e: f"{e.at('%Y/%m/%d %H:%M:%S.000')}\tINFO\thttp.log\thandled it\t{line}",
+        lambda line, e: f"CreateTime:{e.time * 1000:.0f}\t{line}",
+        lambda line, e: f'LogAppendTime:{e.time * 1000:.0f}\tOffset:7\t{{"user": "key"}}\t{line}',
     ],
 )
 def test_a_record_with_no_time_has_its_wrappers(analyze, wrap):
     content = "".join(wrap(json.dumps({"user": e.ip}), e) + "\n" for e in logs.EVENTS)
     (report,) = analyze(content, name="a.log")
     assert (report["start"], report["records"]["counted"]) == (logs.START, 30)
+    assert {each["user"]: each["events"] for each in report["activity"]["top"]} == logs.USERS
 
 
 def cri_pieces(line, stream):

@@ -7,6 +7,7 @@ web-1  | MESSAGE                               docker compose logs
 [pod/web-5d/app] MESSAGE                       kubectl logs --prefix
 TIME MESSAGE                                   logs --timestamps, and exports from CloudWatch
 TIME<tab>LEVEL<tab>...<tab>{JSON}              the console format of Caddy and zap
+CreateTime:MS<tab>...<tab>MESSAGE              kafka-console-consumer with print.timestamp
 TIME LEVEL ... MESSAGE                         a logging library's, which stamps.py reads
 """
 
@@ -21,6 +22,7 @@ _SPACE, _TAB, _DASH, _BAR, _LESS, _MORE, _OPEN_OBJECT, _EQUALS = b" \t-|<>{="
 _BYTE_ORDER_MARK = word_of("\ufeff")
 _POD, _END_OF_COLOUR = word_of("[pod/"), word_of("\x1b[0m")
 _CEE = word_of("@cee:")  # rsyslog's mark of JSON
+_CREATE_TIME, _APPEND_TIME = word_of("CreateTime:"), word_of("LogAppendTime:")
 _BLANK = (_SPACE, _TAB), NOTHING_ELSE
 _TAG_ENDS = (COLON, QUOTE, _EQUALS), NOTHING_ELSE  # The last two show that it is no tag.
 _SYSLOG_TIME, _RUNTIME_TIME = len("Jan  2 09:00:00"), len("2026-01-02T09:00:00.123456789Z")
@@ -42,6 +44,8 @@ def drop_headers(data: Bytes, starts: Ints, ends: Ints, any_prefix: bool, times:
             message, time, time_end = _after_time(data, line, end)
             if message < 0:
                 message, time, time_end = after_stamp(data, line, end)
+            if message < 0:
+                message, time, time_end = _after_kafka_columns(data, line, end)
         starts[row] = max(line, message, after_word(data, message, end, _CEE))
         if message >= 0 and times[0, row] == times[1, row]:
             times[0, row], times[1, row] = time, time_end
@@ -166,3 +170,17 @@ def _after_time(data: Bytes, line: int, end: int) -> tuple[int, int, int]:
     while i + 1 < end and at(data, i + 1) != _OPEN_OBJECT and at(data, i) == _TAB:
         i = find(data, i + 1, end, _TAB)
     return i + 1 if i + 1 < end and at(data, i + 1) == _OPEN_OBJECT else -1, line, time_end
+
+
+@loop
+def _after_kafka_columns(data: Bytes, line: int, end: int) -> tuple[int, int, int]:
+    """Return where a dumped record's value begins, or -1, and the span of its timestamp.
+
+    The value is the last column, since the key before it may be JSON too.
+    """
+    time = max(after_word(data, line, end, _CREATE_TIME), after_word(data, line, end, _APPEND_TIME))
+    value, tab = -1, find(data, line, end, _TAB) if time >= 0 else end
+    time_end = tab
+    while tab < end:
+        value, tab = tab + 1, find(data, tab + 1, end, _TAB)
+    return value, time, time_end
