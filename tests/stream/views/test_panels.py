@@ -92,7 +92,7 @@ def test_a_long_or_right_to_left_name_within_a_sentence_is_set_apart():
 def test_an_incident_leaves_a_trace_after_it_has_ended():
     shown = page(publishing(healthy(), incidents=(incident(ended=time() - 120),)))
     assert "An incident ended 2m ago : k17 went over the limit" in words(shown["view"]["verdict"])
-    assert "lasted 10m" in words(panel(shown, "incidents"))
+    assert "closed after 10m" in words(panel(shown, "incidents"))
     (mark,) = panel(shown, "timeline")["chart"]["marks"]
     assert mark["end"] - mark["start"] == pytest.approx(600, abs=5)
     assert mark["to"] == {"stream": "shop", "incident": "heavy_user-12"}

@@ -60,7 +60,7 @@ def test_a_replay_lists_each_incident_with_its_length():
     console = Console(file=io.StringIO(), width=200)
     print_steps([Step([REPORT], [ended])], 1, Units(), console)
     text = " ".join(console.file.getvalue().split())
-    assert f"Tue 2023-11-14 22:13 over the limit, lasted 12m {ended.summary}" in text
+    assert f"Tue 2023-11-14 22:13 over the limit, closed after 12m {ended.summary}" in text
 
 
 def test_the_csv_has_the_weight_and_counts_the_flagged_past_the_top():

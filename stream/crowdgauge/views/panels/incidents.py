@@ -88,7 +88,7 @@ def sentence_of(incident: Incident, linked: bool = True) -> list[str | Span]:
 
 def length_of(incident: Incident, subject: Subject) -> str:
     if incident.ended is not None:
-        return f"lasted {spell(round(incident.ended - incident.began))}"
+        return f"closed after {spell(round(incident.ended - incident.began))}"
     until = max(subject.now or subject.report.end or 0, incident.detected)
     return f"open for {spell(round(until - incident.began))}"
 
