@@ -35,7 +35,7 @@ _CELLS = _SIZES - _ALIKE + 1, len(_STAYS), len(_TOGETHER)
 
 
 class Strangers(NamedTuple):
-    """The watched users who arrived within the window and whom history does not know as they are."""
+    """The watched users who arrived within the window, and have little or no past."""
 
     keys: Keys
     size: Ints
@@ -72,12 +72,13 @@ class Cohorts:
         self._daily = DailyPeaks(window, math.prod(_CELLS) + 2, one_in=5)  # and two of the volume
 
     def find(
-        self, seen: Activity, new: Strangers, case: Case | None, steady: Keys
+        self, seen: Activity, strange: Bools, case: Case | None, surging: Keys
     ) -> list[Finding]:
         """Return the clearest cohort. That of an open `case` keeps its members, and gains some.
 
-        The `steady` strangers are those who would each be named alone.
+        `strange` marks the users with little or no past. The `surging` would each be named alone.
         """
+        new = Strangers.of(seen, strange)
         strength, members = self._clearest(seen, new)
         if case is None:
             return [self._described(seen, new, members, strength)] if len(members) else []
@@ -93,8 +94,8 @@ class Cohorts:
             strength = max(strength, before.strength)
             return [replace(grown, strength=strength, rate=worst.rate, share=worst.share)]
         age = seen.end - case.detected
-        left = np.isin(users, seen.keys).sum() + self._unwatched_members(seen, len(users))
-        is_present = left >= GOES_ON * len(users) or np.isin(steady, users).sum() >= FEWEST_MEMBERS
+        left = np.isin(users, seen.keys[strange]).sum() + self._unwatched_members(seen, len(users))
+        is_present = left >= GOES_ON * len(users) or np.isin(surging, users).sum() >= FEWEST_MEMBERS
         is_crowded = age < NOT_LEARNED and self._has_crowded_cell(seen, new)
         return [before] * bool((is_present and age < WEEK) or is_crowded)
 
@@ -174,15 +175,28 @@ class Cohorts:
         return max(float(seen.users - len(seen.keys) - self._daily.usual[-2]), 0.0)
 
 
-def with_stragglers(seen: Activity, cohort: Finding, case: Case | None, steady: Keys) -> Finding:
-    """Add those of the `steady` strangers who came with the cohort or after it, and are like it."""
+def with_stragglers(
+    seen: Activity, cohort: Finding, case: Case | None, surging: Keys, known: Bools
+) -> Finding:
+    """Add the `surging` users who are like the cohort.
+
+    Newcomers must have come with it or after it. Users whom history has `known` join only a cohort
+    of such users, so that a swarm of new ids cannot hide a leaked key.
+    """
     users = np.array(cohort.users, np.uint64)
     members, began = np.isin(seen.keys, users), (case.finding if case else cohort).began
     if not members.any():
         return cohort
     alike = seen.totals <= _UNLIKE * np.quantile(seen.totals[members], 0.75)
-    rows = np.isin(seen.keys, steady) & ~members & alike & (seen.first >= began - seen.window / 4)
-    return replace(cohort, users=tuple(np.union1d(users, seen.keys[rows]).tolist()))
+    came = np.where(known, known[members].mean() > 1 / 2, seen.first >= began - seen.window / 4)
+    joining = np.isin(seen.keys, surging) & alike & came & ~members
+    if not joining.any():
+        return cohort
+    seconds = max(seen.end - max(began, seen.start), seen.column_seconds)
+    rate = cohort.rate + float(seen.totals[joining].sum()) / seconds
+    share = seen.share(np.array(rate), seen.totals[members | joining].sum()).item()
+    users = np.union1d(users, seen.keys[joining])
+    return replace(cohort, users=tuple(users.tolist()), rate=rate, share=max(share, cohort.share))
 
 
 def _size_of(counts: Floats | np.floating) -> Ints:

@@ -9,10 +9,17 @@ import numpy as np
 from estimators.detection import limits, surges, trail
 from estimators.detection.activity import Activity, Bools, Keys, by_twelfth, rolling_peaks
 from estimators.detection.cases import Case, Cases, Finding
-from estimators.detection.cohorts import NOT_LEARNED, Cohorts, Strangers, least_size, with_stragglers
-from estimators.detection.loops import Cycles, Loops
+from estimators.detection.cohorts import (
+    NOT_LEARNED,
+    Cohorts,
+    Strangers,
+    least_size,
+    with_stragglers,
+)
+from estimators.detection.cycles import Cycles
+from estimators.detection.loops import Loops
 from estimators.history.steps import State
-from estimators.profile import Floats
+from estimators.profile import Floats, Ints
 
 LAYOUT = 1  # of the state; a change needs a migration in `restore`
 # A cohort is one incident. A member has one of their own only if they are over a limit that was
@@ -67,13 +74,13 @@ class Detector:
         found = [
             *self._over_limits(seen, flagged, crowd_limit, held),
             *self._surges.find(seen, self._costs, peaks, windows, held),
-            *self._loops.find(seen, Cycles.of(seen, self._repeats), self.cases.users("loop")),
+            *self._loops.find(seen, self._cycles(seen), self.cases.users("loop")),
         ]
         found = self._without_the_lucky(seen, found)
-        strange = surges.are_strangers(seen, peaks, windows)
         surging = np.array([e.users[0] for e in found if e.kind == "user_surge"], np.uint64)
-        steady = np.setdiff1d(np.intersect1d(surging, seen.keys[strange]), held)
-        cohorts, members = self._find_cohort(seen, strange, held, steady)
+        cohorts, members = self._find_cohort(
+            seen, peaks, windows, held, np.setdiff1d(surging, held)
+        )
         scripts = {
             frozenset(each.cycle) for each in found if each.cycle and each.users[0] in members
         }
@@ -104,7 +111,7 @@ class Detector:
             beginning = _just_beginning(oldest, seen) & (self._limit.windows >= FIRST_WINDOWS)
             self._learn(oldest, unusual, beginning)
         peaks, windows = self._surges.users.of(seen.keys, seen.end)
-        cycles = Cycles.of(seen, self._repeats)
+        cycles = self._cycles(seen)
         newest = {
             "end": seen.end,
             "users": seen.users,
@@ -120,7 +127,7 @@ class Detector:
             "windows": windows.astype(np.uint8),
             "strangers": list(Strangers.of(seen, surges.are_strangers(seen, peaks, windows))),
             "least_size": least_size(seen),
-            "cycle_peaks": self._loops.cycles.of(cycles.key, seen.end)[0][:, 0],
+            "cycle_peaks": self._loops.peaks_to_pass(cycles, seen.end),
             "knew_cycles": len(self._loops.cycles) > 0,
         }
         self._waiting = [*self._waiting, newest]
@@ -155,19 +162,27 @@ class Detector:
             "buckets": self._buckets,
         }
 
+    def _cycles(self, seen: Activity) -> Cycles:
+        findings = (case.finding for case in self.cases.open.values())
+        stuck = {each.users[0] for each in findings if len(set(each.cycle)) < len(each.cycle)}
+        return Cycles.of(seen, self._repeats, stuck)
+
     def _find_cohort(
-        self, seen: Activity, unknown: Bools, held: Keys, steady: Keys
+        self, seen: Activity, peaks: Floats, windows: Ints, held: Keys, surging: Keys
     ) -> tuple[list[Finding], set[int]]:
         """Return any cohort, and the users who are in it or in one that is winding down."""
         case = self.cases.open.get(("cohort", 0))
-        latest = case or next(self.cases.since("cohort", seen.start), None)
+        latest = case or next(
+            self.cases.since("cohort", seen.end - trail.WINDOWS * seen.window), None
+        )
+        strange = surges.are_strangers(seen, peaks, windows)
         # Those who have been named one by one do not make a new cohort.
-        unknown &= case is not None or ~np.isin(seen.keys, held)
-        found = self._cohorts.find(seen, Strangers.of(seen, unknown), case, steady)
-        found = [with_stragglers(seen, each, case, steady) for each in found]
+        strange &= case is not None or ~np.isin(seen.keys, held)
+        found = self._cohorts.find(seen, strange, case, surging)
+        found = [with_stragglers(seen, each, case, surging, windows > 0) for each in found]
         members = [user for each in found for user in each.users]
         if latest and latest.ended:
-            # The window shows what is left of a cohort for a while, which is no news.
+            # The window and the trail show what is left of a cohort for a while, which is no news.
             lasts = seen.last[np.isin(seen.keys, np.array(members, np.uint64))]
             found = found if (lasts > latest.ended).any() else []
         return found, {*members, *(latest.finding.users if latest else ())}

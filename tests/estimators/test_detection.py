@@ -1,5 +1,7 @@
 """The detectors' arithmetic, against brute force. tests/stream/refit has them at work on crowds."""
 
+from collections import Counter
+from itertools import product
 from types import SimpleNamespace
 
 import numpy as np
@@ -7,8 +9,8 @@ import pytest
 
 from estimators.detection import usual
 from estimators.detection.activity import UserSteps, largest_sum, rolling_peaks
+from estimators.detection.cycles import LONGEST, Cycles
 from estimators.detection.limits import SPANS, AutomaticLimit
-from estimators.detection.loops import LONGEST, Cycles
 from estimators.detection.trail import Trail
 
 HOUR, DAY = 3600, 86400
@@ -55,6 +57,39 @@ def test_each_users_cycle_is_found_by_following_their_commonest_steps():
     pairs = zip(found.user, found.steps, found.repeats, strict=True)
     assert {each: (rows[rows >= 0].tolist(), best) for each, rows, best in pairs} == expected
     assert {len(rows) for rows, _ in expected.values()} >= {1, 2, 3}
+
+
+def cycles_of(sequences):
+    """Each sequence is one user's actions, spread evenly over the window."""
+    counts = np.zeros((len(sequences), 3, 3, 12), np.int64)
+    for user, each in enumerate(sequences):
+        twelfths = np.arange(len(each) - 1) * 12 // (len(each) - 1)
+        np.add.at(counts[user], (each[:-1], each[1:], twelfths), 1)
+    user, previous, action = taken = np.nonzero(counts.any(axis=3))
+    steps = UserSteps(user, previous.astype(np.uint64), action.astype(np.uint64), counts[taken])
+    keys = np.arange(len(sequences), dtype=np.uint64)
+    return steps, Cycles.of(SimpleNamespace(steps=steps, keys=keys), Trail())
+
+
+def steps_in(cycle):
+    return Counter(zip(cycle, [*cycle[1:], cycle[0]], strict=True))
+
+
+def test_any_cycle_with_a_step_that_it_takes_once_is_found_whole():
+    every = (each for n in range(1, LONGEST + 1) for each in product(range(3), repeat=n))
+    cycles = [each for each in every if min(steps_in(each).values()) == 1]
+    steps, found = cycles_of([np.resize(each, 203) for each in cycles])
+    assert found.user.tolist() == list(range(len(cycles)))
+    assert (found.repeats == 202).all()
+    for cycle, rows in zip(cycles, found.steps, strict=True):
+        assert steps_in(steps.previous[rows[rows >= 0]].tolist()) == steps_in(cycle)
+
+
+@pytest.mark.parametrize(("events", "most"), [(30, 0.01), (60, 0.07), (200, 0.01)])
+def test_choosing_among_two_actions_at_will_is_seldom_taken_for_a_routine(events, most):
+    random = np.random.default_rng(0)
+    sequences = random.random((2000, events)) < random.uniform(0.2, 0.8, (2000, 1))
+    assert cycles_of(sequences.astype(int))[1].is_routine.sum() <= most * 2000
 
 
 def test_an_exceptional_day_is_set_aside_once_there_are_enough_others():

@@ -199,6 +199,21 @@ def test_ids_that_were_registered_in_advance_are_one_cohort_when_they_wake(limit
     assert hours_in(incident.detected) <= 41
 
 
+def test_regular_accounts_that_are_taken_over_together_are_one_cohort_until_it_stops():
+    usual, taken = crowd(47, 1000, visit=4, seed=3), [f"u{i}" for i in range(150)]
+    (incident,) = replay(usual, acting(taken, 60, 40, 43), every="1h").incidents
+    assert incident.kind == "cohort"
+    assert len(set(incident.users) & set(taken)) > max(120, 0.95 * incident.user_count)
+    assert incident.rate * HOUR == pytest.approx(60 * incident.user_count, rel=0.2)
+    assert 43 < hours_in(incident.ended) < 44.3
+
+
+def test_a_swarm_of_new_ids_does_not_hide_a_key_that_leaks_meanwhile():
+    usual, swarm = crowd(45, 600, visit=4, seed=3), acting(SWARM, 60, 38, 45)
+    reports = replay(usual, acting("key", 0.5, 0, 30), swarm, acting("key", 60, 41, 45, seed=2))
+    assert [each[:2] for each in found(reports)] == [("cohort", "bot0"), ("user_surge", "key")]
+
+
 def test_a_costly_stranger_is_no_member_of_a_cohort():
     swarm, costly = acting(SWARM, 30, 4, 5), acting("costly", 30, 4, 5, cost=3000.0)
     reports = replay(crowd(5, 300), swarm, costly, weight="cost", heavy="5000/h")
@@ -237,15 +252,29 @@ def test_the_last_members_of_a_cohort_get_no_incidents_as_it_winds_down():
     assert [each.kind for each in incidents] == ["cohort"]
 
 
-@pytest.mark.parametrize("cycle", [["buy"], ["cart", "buy", "view"]])
+@pytest.mark.parametrize(
+    "cycle",
+    [["buy"], ["cart", "buy", "view"], ["cart", "cart", "buy"], ["cart", "buy", "cart", "export"]],
+)
 def test_a_loop_under_the_limit_is_named_with_its_actions(cycle):
     loop, busy = acting("u7", 300, 4, 5, cycle), acting("busy", 600, 0, 7)
     reports = replay(crowd(7, 300).query("user != 'u7'"), loop, busy, heavy="1000/h")
     assert found(reports) == [("loop", "u7")]
     (incident,) = reports.incidents
+    assert len(incident.cycle) == len(cycle)
     assert " ".join(cycle) in " ".join(incident.cycle * 2)
     assert hours_in(incident.began) == pytest.approx(4, abs=0.1)
     assert 5 < hours_in(incident.ended) < 6.2
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_routine_with_the_odd_stray_action_is_one_incident_until_it_stops(seed):
+    loop = acting("stuck", 200, 4, 8, ["cart", "cart", "buy"], seed=seed)
+    loop.loc[np.random.default_rng(seed).random(len(loop)) < 0.02, "action"] = "view"
+    (incident,) = replay(crowd(10, 300), loop, heavy="1000/h").incidents
+    assert incident.cycle == ("buy", "cart", "cart")
+    assert hours_in(incident.detected) < 5
+    assert hours_in(incident.ended) > 8
 
 
 def test_a_retrying_client_is_a_loop_before_there_is_any_history():
