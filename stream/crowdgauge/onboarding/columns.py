@@ -39,6 +39,7 @@ class Column:
         self.is_utf8 = True
         self.share = 0.0  # of the records that have a value
         self._present = self._lacking = 0  # records, where a placeholder is present
+        self.is_filtered_out = False  # in every record
         try:
             batch, others = _read(sample, self._config)
             texts, lacking = batch.texts["symbol"], others[Outcome.NO_SYMBOL]
@@ -52,6 +53,7 @@ class Column:
         for value in PLACEHOLDERS:
             del self.values[value]
         self._present, self._lacking = len(texts), int(lacking)
+        self.is_filtered_out = bool(others[Outcome.FILTERED]) and not (len(texts) or lacking)
         self.share = self.filled / max(self._present + self._lacking, 1)
 
     @property

@@ -44,6 +44,7 @@ class Proposal:
     filter: str = ""  # for a service, if many records have no user
     user_score: float = 0.0
     names: list[str] = field(default_factory=list)  # of all the fields
+    is_filtered_out: bool = False  # The filters keep none of the sample.
 
 
 def propose(sample: Sample, config: Counting) -> Proposal:
@@ -58,11 +59,14 @@ def propose(sample: Sample, config: Counting) -> Proposal:
                     best.settings["records"] = path
                     best.comments["records"] = ["The events lie within this field."]
     if not best.settings.keys() & {"user", "symbol"}:
+        if best.is_filtered_out:
+            raise UserError(
+                f"--filter keeps none of the {len(sample):,} sampled records, so no field can be "
+                "chosen; check it, or name the fields with --user, --symbol and --time"
+            )
         hint = f"The records have: {', '.join(best.names)[:600] or 'no fields'}"
         if best.settings["format"] == "csv" and not config.columns:  # Its first row may hold an id.
             hint = "If there is no header, name the columns with --columns"
-        if config.filter:
-            hint = f"--filter may have left no records to look at. {hint}"
         raise UserError(
             "no field looks like a user or a kind of event; name one with --user or --symbol. "
             + hint
@@ -85,6 +89,7 @@ def _proposal(sample: Sample, config: Counting) -> Proposal:
     names = list(dict.fromkeys([*field_names(inner, config), *captured]))
     columns = {name: Column(name, inner, config) for name in names}
     found = Proposal({}, user_score=float(format_name in LAYOUT_FORMATS), names=names)
+    found.is_filtered_out = any(each.is_filtered_out for each in columns.values())
     for role in (role for role in ("time", "user", "symbol") if not getattr(config, role)):
         taken = [name for other, name in chosen.items() if other != role]
         offered = [*columns.values()]

@@ -379,7 +379,7 @@ def test_lines_that_resemble_another_format_are_read_as_what_they_are(crowdgauge
 
 @pytest.mark.parametrize(
     ("flag", "cause"),
-    [("--weight=path", "weight field is not a number"), ("--filter=path=/none", "--filter may")],
+    [("--weight=path", "weight field is not a number"), ("--filter=path=/none", "keeps none")],
 )
 def test_a_setting_that_leaves_no_records_is_named_as_the_cause(crowdgauge, flag, cause):
     path = saved(json.dumps({"user": e.ip, "path": e.path}) for e in logs.EVENTS)
