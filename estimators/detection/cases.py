@@ -104,8 +104,12 @@ def findings(
     paces = cost / np.maximum(ended - began, np.maximum(spread, _BRIEFEST * seen.window))
     shares = seen.share(paces, seen.totals[rows])
     fields = seen.keys[rows], strengths, began, paces, shares, amounts.sum(axis=1)
-    by_user = zip(*(each.tolist() for each in fields), strict=True)
-    return [Finding(kind, (key,), *rest, size=size) for key, *rest, size in by_user]
+    return [
+        Finding(kind, (key,), strength, since, pace, share, size=size)
+        for key, strength, since, pace, share, size in zip(
+            *(each.tolist() for each in fields), strict=True
+        )
+    ]
 
 
 class Cases:

@@ -6,12 +6,14 @@ import json
 import subprocess
 from collections import Counter
 from datetime import datetime
+from random import Random
 from zoneinfo import ZoneInfo
 
 import crowdgauge as library
 import msgspec
 import numpy as np
 import pytest
+from crowdgauge.analysis import spool
 from crowdgauge.config.units import SECOND
 from crowdgauge.refit.refitter import Refitter
 from crowdgauge.sources import file_reader
@@ -108,6 +110,40 @@ def test_files_may_come_in_any_order(run, monkeypatch, order):
     reports = run(files, *flags)
     assert_recounted(reports, EVENTS, {"20m": 1200})
     assert [r["activity"] for r in reports] == [r["activity"] for r in run([EVENTS], *flags)]
+
+
+EXPORTS = {
+    "newest first": [EVENTS[::-1]],
+    "newest first, in pages": [EVENTS[:699:-1], EVENTS[699::-1]],
+    "by user": [sorted(EVENTS, key=lambda each: each["user"])],
+    "shuffled": [sorted(EVENTS, key=lambda each: Random(each["ts"]).random())],
+    "two hosts' logs joined": [sorted(EVENTS, key=lambda each: each["ts"] % 20)],
+}
+
+
+@pytest.mark.parametrize("kind", EXPORTS)
+@pytest.mark.parametrize("flags", [["--group-by=area"], ["--window=2h", "--every=1h"]])
+def test_a_users_order_is_that_of_time_however_the_file_is_sorted(run, monkeypatch, kind, flags):
+    monkeypatch.setattr(file_reader, "CHUNK_BYTES", 8000)
+    monkeypatch.setattr(spool, "_SORTED_AT_ONCE", 2**10)
+    for report in run(EXPORTS[kind], *flags, "--json"):
+        last, pairs = {}, Counter()
+        end = report["end"] + ("--every=1h" not in flags)
+        for each in (e for e in EVENTS if report["start"] <= e["ts"] < end):
+            if report["group"] in (None, each["area"]):
+                pairs[last.get(each["user"]), each["action"]] += each["user"] in last
+                last[each["user"]] = each["action"]
+        found = report["symbols"]["transitions"]
+        assert {(a, b): n for a in found for b, n in found[a].items()} == +pairs
+
+
+@pytest.mark.parametrize("kind", ["newest first", "by user"])
+def test_the_msbe_keeps_the_order_of_the_file(run, kind):
+    (events,) = EXPORTS[kind]
+    in_turn = [each | {"ts": START + number} for number, each in enumerate(events)]
+    ours, theirs = (run([each], "--group-by=area", "--json") for each in (events, in_turn))
+    for key in ("msbe", "burstiness"):
+        assert [each["symbols"][key] for each in ours] == [each["symbols"][key] for each in theirs]
 
 
 def test_steps_stay_even_through_a_clock_change(run):

@@ -5,11 +5,13 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 from msgspec import structs
 
 from crowdgauge.analysis.backtest import Backtest, backtest_ring
+from crowdgauge.analysis.file_order import FileOrder
 from crowdgauge.analysis.reading import Input, read_files, with_formats
 from crowdgauge.analysis.replay import Replay, replay_rings, step_ends
 from crowdgauge.analysis.spool import Spool
@@ -78,9 +80,10 @@ class Analysis:
 
     def reports(self) -> list[Report]:
         timed = "time" in self._roles
-        task, refitter = self._count_timed() if timed else self._count_untimed()
+        tasks, refitter = self._count_timed() if timed else self._count_untimed()
         merger = SnapshotMerger(self._config, refitter.history)
-        snapshot = merger.merged([task.snapshot(merger.choose)])
+        snapshots = (each.snapshot(merger.choose) for each in tasks)
+        snapshot = merger.merged([reduce(_with_order_of, snapshots)])
         windows = tuple(structs.replace(each, undated=not timed) for each in snapshot.windows)
         self.snapshot = structs.replace(snapshot, records=self.records, windows=windows)
         reports = refitter.reports(self.snapshot)
@@ -115,14 +118,15 @@ class Analysis:
             if value not in (None, ()) and "time" not in self._roles:
                 raise UserError(f"--{flag} needs to know when events happened; add --time FIELD")
 
-    def _count_untimed(self) -> tuple[Task, Refitter]:
+    def _count_untimed(self) -> tuple[list[Task], Refitter]:
         rings = {WHOLE_INPUT: Ring(PARTS, slides=False)}
         task = Task(self._config, self._roles, rings, self._budget)
         for batch in self._batches():
             task.count(replace(batch, times=np.zeros_like(batch.times)), NO_RECORDS)
-        return task, Refitter(self._stream, self._config, rings)
+        return [task], Refitter(self._stream, self._config, rings)
 
-    def _count_timed(self) -> tuple[Task, Refitter]:
+    def _count_timed(self) -> tuple[list[Task], Refitter]:
+        """If the events had to be sorted, a second task has the symbols in their files' order."""
         config, (since, until) = self._config, (self._period.since, self._period.until)
         with closing(Spool()) as spool:
             bounds = self._read_into(spool, bool(config.window))
@@ -143,7 +147,15 @@ class Analysis:
                 Backtest(refitter.history, name, ring, first).run(
                     spool, config, roles, self._budget
                 )
-            task = Task(config, self._roles, rings, self._budget, in_time_order=True)
+            of_symbols = [self._count_symbols(spool, rings, first, last)] if spool.is_sorted else []
+            task = Task(
+                config,
+                self._roles,
+                rings,
+                self._budget,
+                with_order=not of_symbols,
+                in_time_order=True,
+            )
             if len(spool):
                 task.move_on(lambda _: last)
             for batch in spool:
@@ -152,13 +164,21 @@ class Analysis:
                     self._without(events, first, last, Outcome.FILTERED, Outcome.FILTERED),
                     NO_RECORDS,
                 )
-        return task, refitter
+        return [task, *of_symbols], refitter
+
+    def _count_symbols(self, spool: Spool, rings: dict[str, Ring], first: int, last: int) -> Task:
+        task = Task(self._config, self._roles - {"user"}, rings, self._budget)
+        task.move_on(lambda _: last)
+        for batch in spool.before_sorting():
+            task.count(batch[(first <= batch.times) & (batch.times <= last)], NO_RECORDS)
+        return task
 
     def _read_into(self, spool: Spool, has_window: bool) -> Bounds:
         """Return the first and last time to report on. Filtered records bear out sparse events."""
-        extent = Extent(self._leap)
+        extent, order = Extent(self._leap), FileOrder()
         for batch in self._batches():
             extent.add(batch.times)
+            order.add(batch)
             spool.add(batch)
         if not extent:
             return Bounds(0, 0, 0)
@@ -166,7 +186,10 @@ class Analysis:
         whole = self._unfiltered.bounds(now) if self._unfiltered else None
         bounds = extent.bounds(now, whole)
         if {"user", "symbol"} <= self._roles:
-            spool.interleave(bounds.first, bounds.last)
+            if order.runs_forwards(bounds):
+                spool.interleave(bounds.first, bounds.last)
+            else:
+                spool.sort(order.newest_first())
         goes_on = has_window and whole and whole.last > bounds.last + self._leap
         return replace(bounds, last=whole.last) if whole and goes_on else bounds
 
@@ -211,6 +234,15 @@ class Analysis:
             self._outcomes[Outcome.COUNTED] += len(batch)
             if len(batch):
                 yield batch
+
+
+def _with_order_of(snapshot: Snapshot, other: Snapshot) -> Snapshot:
+    """Take the order of symbols, which the MSBE is made from, from the other's windows."""
+    windows = (
+        structs.replace(ours, symbols=theirs.symbols, log=theirs.log, patterns=theirs.patterns)
+        for ours, theirs in zip(snapshot.windows, other.windows, strict=True)
+    )
+    return structs.replace(snapshot, windows=tuple(windows))
 
 
 def _warn_of_unused_limits(refitter: Refitter) -> None:

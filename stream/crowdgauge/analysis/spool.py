@@ -4,7 +4,7 @@ import heapq
 import os
 import tempfile
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -25,6 +25,7 @@ class _Stored(NamedTuple):
     first: int
     last: int
     partition: int  # of its first event
+    backwards: bool = False  # It is to be read from its last event to its first.
 
 
 class Spool:
@@ -33,6 +34,7 @@ class Spool:
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         self._batches: list[_Stored] = []
+        self._unsorted: list[_Stored] = []
         self._sample: list[Ints] = [np.zeros(0, np.int64)]
 
     def __len__(self) -> int:
@@ -74,6 +76,24 @@ class Spool:
             elif due := [(each[:cut], times[:cut]) for each, times, cut in cuts if cut]:
                 order = np.argsort(np.concatenate([times for _, times in due]), kind="stable")
                 self._batches.append(self._write(Batch.join([each for each, _ in due])[order]))
+
+    def sort(self, newest_first: Collection[int]) -> None:
+        """Put all events in order of time. Those of one instant stay in the order of their file.
+
+        That is backwards in the files, given by partition, that are `newest_first`.
+        """
+        self._unsorted = stored = self._batches
+        turned = (e._replace(backwards=True) for e in stored[::-1] if e.partition in newest_first)
+        self._batches = [*(each for each in stored if each.partition not in newest_first), *turned]
+        first, last = min(each.first for each in stored), max(each.last for each in stored)
+        self._batches = list(map(self._write, self.in_order(first, last, 0, 1)))
+
+    @property
+    def is_sorted(self) -> bool:
+        return bool(self._unsorted)
+
+    def before_sorting(self) -> Iterator[Batch]:
+        return map(self._read, self._unsorted)
 
     def outside(self, first: int, last: int) -> Iterator[Batch]:
         """Yield the batches that have any event before `first` or after `last`."""
@@ -132,7 +152,8 @@ class Spool:
 
     def _read(self, stored: _Stored) -> Batch:
         self._file.seek(stored.offset)
-        return Batch.restored(checkpoint.read(self._file.read(stored.size)))
+        batch = Batch.restored(checkpoint.read(self._file.read(stored.size)))
+        return batch[np.arange(len(batch) - 1, -1, -1)] if stored.backwards else batch
 
 
 def _between(batch: Batch, start: int, end: int) -> Batch:

@@ -89,9 +89,9 @@ class Column:
 
     @property
     def in_order(self) -> float:
-        """The share of the times that are no earlier than the last in their partition."""
+        """The share of the times that are in order within their partition, either way round."""
         steps = np.diff(self.times[np.argsort(self._dated.partitions, kind="stable")])
-        return float((steps >= 0).mean()) if len(steps) else 0.0
+        return float(max((steps >= 0).mean(), (steps <= 0).mean())) if len(steps) else 0.0
 
     @property
     def names_no_zone(self) -> bool:

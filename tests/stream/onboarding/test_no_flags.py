@@ -393,3 +393,11 @@ def test_a_uid_that_never_recurs_is_the_records_own(crowdgauge):
 
     assert chosen_for(crowdgauge, records(100))[0]["--user"] == "id.orig_h"
     assert chosen_for(crowdgauge, records(40))[0]["--user"] == "uid"
+
+
+def test_a_time_that_runs_backwards_beats_a_date_that_is_in_no_order(crowdgauge):
+    records = [
+        {"created_at": logs.START - i * 7919 % 101 * 86400, "ts": logs.START - i, "user": i % 30}
+        for i in range(100)
+    ]
+    assert chosen_for(crowdgauge, records)[0]["--time"] == "ts"
