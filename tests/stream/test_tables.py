@@ -2,6 +2,7 @@
 
 import json
 import sys
+import uuid
 from datetime import UTC, datetime
 
 import pandas as pd
@@ -150,3 +151,20 @@ def test_a_dictionary_may_differ_between_row_groups(tmp_path):
     pq.write_table(table, tmp_path / "a.parquet", row_group_size=500)
     (report,) = analyze_in_python(tmp_path / "a.parquet", user="user")
     assert users(report) == {"u0": 392, "u1": 392, "u2": 392}
+
+
+def test_a_uuid_has_its_usual_spelling(tmp_path):
+    first, second = (uuid.UUID(int=7**45 * n) for n in (1, 2))
+    column = pa.array([each and each.bytes for each in (first, None, second, first)], pa.uuid())
+    pq.write_table(pa.table({"user": column}), tmp_path / "a.parquet")
+    for source in (tmp_path / "a.parquet", pd.DataFrame({"user": [first, None, second, first]})):
+        (report,) = analyze_in_python(source, user="user")
+        assert users(report) == {str(first): 2, str(second): 1}
+        assert report.records.rejected == {"no_user": 1}
+
+
+@pytest.mark.parametrize("unit", ["s", "ms", "us", "ns"])
+def test_a_duration_weighs_its_seconds_whatever_its_unit(unit):
+    took = pa.array([2, None, 5], pa.duration("s")).cast(pa.duration(unit))
+    (report,) = analyze_in_python(pa.table({"u": [1, 1, 1], "t": took}), user="u", weight="t")
+    assert (report.activity.top[0].weight, report.records.counted) == (7, 2)

@@ -22,6 +22,7 @@ from crowdgauge.decode.outcomes import Outcome
 from crowdgauge.decode.text import Bytes, Text, key_of
 
 _EXACT_FLOATS = 2.0**63
+_TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 # The types whose values lie back to back, with the type of their offsets.
 _OFFSETS = {pa.string(): np.int32, pa.binary(): np.int32}
 _OFFSETS |= dict.fromkeys((pa.large_string(), pa.large_binary()), np.int64)
@@ -138,7 +139,8 @@ def _value_of(key: str, lists: Any, key_field: str | int, value_field: str | int
 def _text(column: Any) -> Text:
     column = without_runs(column)
     if isinstance(column.type, pa.BaseExtensionType):
-        return _text(column.storage)
+        text = _text(column.storage)
+        return _spelt_uuids(text) if column.type.extension_name == "arrow.uuid" else text
     if pa.types.is_dictionary(column.type):
         values = _text(column.dictionary)
         values = Text(values.data, np.append(values.starts, 0), np.append(values.ends, 0))
@@ -151,6 +153,9 @@ def _text(column: Any) -> Text:
         return text
     if pa.types.is_nested(column.type) or pa.types.is_null(column.type):
         return Text.packed(np.zeros(0, np.uint8), np.zeros(len(column), np.int64))
+    if pa.types.is_duration(column.type):
+        ticks = column.cast(pa.int64()).to_numpy(zero_copy_only=False)  # NaN where it is null
+        column = pa.array(ticks / _TICKS_A_SECOND[column.type.unit])
     if pa.types.is_floating(column.type):
         column = _spelt_numbers(column)
     if column.type not in _OFFSETS:
@@ -176,6 +181,13 @@ def _spelt_numbers(floats: Any) -> Any:
     whole = pc.and_(pc.equal(pc.floor(numbers), numbers), pc.less(pc.abs(numbers), _EXACT_FLOATS))
     integers = pc.if_else(whole, numbers, None).cast(pa.int64())
     return pc.coalesce(integers.cast(pa.string()), numbers.cast(pa.string()))
+
+
+def _spelt_uuids(values: Text) -> Text:
+    """Give each value of 16 bytes the usual spelling, so that it is the id that people know."""
+    digits = np.frombuffer(values.pack().tobytes().hex().encode(), np.uint8).reshape(-1, 32)
+    spelt = np.insert(digits, [8, 12, 16, 20], ord("-"), axis=1)
+    return Text.packed(spelt.ravel(), np.where(values.lengths > 0, spelt.shape[1], 0))
 
 
 def _within_json(chunk: Chunk, texts: Text, path: list[str]) -> tuple[Text, Bytes]:
