@@ -147,7 +147,9 @@ class Analysis:
                 Backtest(refitter.history, name, ring, first).run(
                     spool, config, roles, self._budget
                 )
-            of_symbols = [self._count_symbols(spool, rings, first, last)] if spool.is_sorted else []
+            of_symbols = (
+                [self._count_symbols(spool, rings, first, last)] if spool.was_sorted else []
+            )
             task = Task(
                 config,
                 self._roles,

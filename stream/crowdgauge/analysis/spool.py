@@ -89,7 +89,7 @@ class Spool:
         self._batches = list(map(self._write, self.in_order(first, last, 0, 1)))
 
     @property
-    def is_sorted(self) -> bool:
+    def was_sorted(self) -> bool:
         return bool(self._unsorted)
 
     def before_sorting(self) -> Iterator[Batch]:
