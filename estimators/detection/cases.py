@@ -47,6 +47,11 @@ class Finding:
     cycle: tuple[int, ...] = ()
 
     @property
+    def is_routine(self) -> bool:
+        """Whether it is a loop whose cycle passes an action twice."""
+        return len(set(self.cycle)) < len(self.cycle)
+
+    @property
     def subject(self) -> Subject:
         if self.kind == "cohort":
             return "cohort", 0

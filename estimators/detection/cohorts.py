@@ -99,6 +99,31 @@ class Cohorts:
         is_crowded = age < NOT_LEARNED and self._has_crowded_cell(seen, new)
         return [before] * bool((is_present and age < WEEK) or is_crowded)
 
+    def with_stragglers(
+        self, seen: Activity, cohort: Finding, case: Case | None, surging: Keys, known: Bools
+    ) -> Finding:
+        """Add the `surging` users who are like the cohort.
+
+        Newcomers must have come with it or after it. Users whom history has `known` join only a
+        cohort of such users, so that a swarm of new ids cannot hide a leaked key.
+        """
+        users = np.array(cohort.users, np.uint64)
+        members, began = np.isin(seen.keys, users), (case.finding if case else cohort).began
+        if not members.any():
+            return cohort
+        alike = seen.totals <= _UNLIKE * np.quantile(seen.totals[members], 0.75)
+        came = np.where(known, known[members].mean() > 1 / 2, seen.first >= began - seen.window / 4)
+        joining = np.isin(seen.keys, surging) & alike & came & ~members
+        if not joining.any():
+            return cohort
+        cohort = replace(cohort, users=tuple(np.union1d(users, seen.keys[joining]).tolist()))
+        if self._unwatched_members(seen, len(users)):
+            return cohort  # Its rate is estimated for all who are like it, named or not.
+        seconds = max(seen.end - max(began, seen.start), seen.column_seconds)
+        rate = cohort.rate + float(seen.totals[joining].sum()) / seconds
+        share = seen.share(np.array(rate), seen.totals[members | joining].sum()).item()
+        return replace(cohort, rate=rate, share=max(share, cohort.share))
+
     def learn(self, end: float, new: Strangers, users: int, least: int) -> None:
         """Add a window's ordinary strangers, and the number of all its ordinary users."""
         self._daily.add(end, np.append(_cells(new.by_arrival(), least), [users, len(new.keys)]))
@@ -173,30 +198,6 @@ class Cohorts:
         if named < _FILLS_THE_WATCH * len(seen.keys):
             return 0.0
         return max(float(seen.users - len(seen.keys) - self._daily.usual[-2]), 0.0)
-
-
-def with_stragglers(
-    seen: Activity, cohort: Finding, case: Case | None, surging: Keys, known: Bools
-) -> Finding:
-    """Add the `surging` users who are like the cohort.
-
-    Newcomers must have come with it or after it. Users whom history has `known` join only a cohort
-    of such users, so that a swarm of new ids cannot hide a leaked key.
-    """
-    users = np.array(cohort.users, np.uint64)
-    members, began = np.isin(seen.keys, users), (case.finding if case else cohort).began
-    if not members.any():
-        return cohort
-    alike = seen.totals <= _UNLIKE * np.quantile(seen.totals[members], 0.75)
-    came = np.where(known, known[members].mean() > 1 / 2, seen.first >= began - seen.window / 4)
-    joining = np.isin(seen.keys, surging) & alike & came & ~members
-    if not joining.any():
-        return cohort
-    seconds = max(seen.end - max(began, seen.start), seen.column_seconds)
-    rate = cohort.rate + float(seen.totals[joining].sum()) / seconds
-    share = seen.share(np.array(rate), seen.totals[members | joining].sum()).item()
-    users = np.union1d(users, seen.keys[joining])
-    return replace(cohort, users=tuple(users.tolist()), rate=rate, share=max(share, cohort.share))
 
 
 def _size_of(counts: Floats | np.floating) -> Ints:

@@ -8,14 +8,8 @@ import numpy as np
 
 from estimators.detection import limits, surges, trail
 from estimators.detection.activity import Activity, Bools, Keys, by_twelfth, rolling_peaks
-from estimators.detection.cases import Case, Cases, Finding
-from estimators.detection.cohorts import (
-    NOT_LEARNED,
-    Cohorts,
-    Strangers,
-    least_size,
-    with_stragglers,
-)
+from estimators.detection.cases import Case, Cases, Finding, Kind
+from estimators.detection.cohorts import NOT_LEARNED, Cohorts, Strangers, least_size
 from estimators.detection.cycles import Cycles
 from estimators.detection.loops import Loops
 from estimators.history.steps import State
@@ -85,13 +79,12 @@ class Detector:
             frozenset(each.cycle) for each in found if each.cycle and each.users[0] in members
         }
         members |= {each.users[0] for each in found if frozenset(each.cycle) in scripts}
-        # A loop is why its user is busy, so their surge is no news while it lasts or winds down.
-        looping = {each.users[0] for each in found if each.cycle}
-        looping |= {each.finding.users[0] for each in self.cases.since("loop", seen.start)}
+        looping = self._users_of("loop", found, seen.start)
+        heavy = self._users_of("heavy_user", found, seen.start)
         found = [
             each
             for each in found
-            if each.subject in self.cases.open or _is_news(each, members, looping)
+            if each.subject in self.cases.open or _is_news(each, members, looping, heavy)
         ]
         return self.cases.update(seen, [*cohorts, *found], is_exempt)
 
@@ -162,9 +155,14 @@ class Detector:
             "buckets": self._buckets,
         }
 
+    def _users_of(self, kind: Kind, found: list[Finding], since: float) -> set[int]:
+        """Return who has a finding of this kind now, or has had such a case since then."""
+        earlier = (case.finding for case in self.cases.since(kind, since))
+        return {each.users[0] for each in (*found, *earlier) if each.kind == kind}
+
     def _cycles(self, seen: Activity) -> Cycles:
         findings = (case.finding for case in self.cases.open.values())
-        stuck = {each.users[0] for each in findings if len(set(each.cycle)) < len(each.cycle)}
+        stuck = {each.users[0] for each in findings if each.is_routine}
         return Cycles.of(seen, self._repeats, stuck)
 
     def _find_cohort(
@@ -179,7 +177,9 @@ class Detector:
         # Those who have been named one by one do not make a new cohort.
         strange &= case is not None or ~np.isin(seen.keys, held)
         found = self._cohorts.find(seen, strange, case, surging)
-        found = [with_stragglers(seen, each, case, surging, windows > 0) for each in found]
+        found = [
+            self._cohorts.with_stragglers(seen, each, case, surging, windows > 0) for each in found
+        ]
         members = [user for each in found for user in each.users]
         if latest and latest.ended:
             # The window and the trail show what is left of a cohort for a while, which is no news.
@@ -236,9 +236,14 @@ class Detector:
             self._cohorts.learn(end, new, window["users"] - (~kept).sum(), window["least_size"])
 
 
-def _is_news(finding: Finding, members: set[int], looping: set[int]) -> bool:
-    """Say whether a user's finding adds to what a cohort or their own loop already tells."""
+def _is_news(finding: Finding, members: set[int], looping: set[int], heavy: set[int]) -> bool:
+    """Say whether a user's finding adds to what a cohort or their other findings already tell.
+
+    A loop is why its user is busy, so their surge is no news. Nor is a heavy user's script.
+    """
     user = finding.users[0]
+    if finding.is_routine and user in heavy:
+        return False
     if finding.kind == "heavy_user":
         return user not in members or finding.is_set or finding.strength >= MEMBERS_OVER
     return user not in members and (finding.kind == "loop" or user not in looping)
