@@ -49,8 +49,12 @@ class Nginx(ExitStack):
         ]
 
     def start(self):
+        """Start nginx on the first list that is fetched, once the script has failed to reload it.
+
+        After a reload the old worker answers a little longer, so it must have that list too.
+        """
         self._run(self._script, stderr=self.enter_context(self.errors.open("w")))
-        until(self.list.exists)
+        until(self.errors.read_text)
         self._run(self._command)
         until(lambda: self.status(b"probe"))
 
