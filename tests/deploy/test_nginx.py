@@ -49,6 +49,7 @@ def test_a_scraper_gets_429_others_do_not_and_it_is_let_back_in(tmp_path):
         until(lambda: service.get("/-/ready")[0] == 200)
         until(lambda: scraper_gets(429))
         flagged = service.get("/api/v1/flagged", {"Accept": "text/plain"})[1]
+        time.sleep(1)  # Until the old worker has gone, it lets some requests through.
         until(lambda: not scraper_gets(200))
         until(lambda: scraper_gets(200))
     assert (flagged, others - {None}) == ("127.0.0.2\n", {200})
