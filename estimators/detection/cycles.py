@@ -39,8 +39,9 @@ class Cycles(NamedTuple):
         heads, following = np.full(len(seen.keys), -1), np.empty(len(user), np.int64)
         sums = np.zeros((len(user), TWELFTHS))
         steps = np.full((len(user), LONGEST), -1)
-        routines = _routines(seen, stuck)
-        found = _follow(*seen.steps, counts.sum(axis=1), routines, heads, following, steps, sums)
+        totals = counts.sum(axis=1)
+        routines = _routines(seen, totals, stuck)
+        found = _follow(*seen.steps, totals, routines, heads, following, steps, sums)
         kept = np.flatnonzero(largest_sum(sums[:found]).total >= _FEWEST_NOTED)
         steps, by_twelfth, rows = steps[kept], sums[kept], user[steps[kept, 0]]
         key = (previous[steps] * (action[steps] ^ _PAIRING) * (steps >= 0)).sum(1, np.uint64)
@@ -48,14 +49,14 @@ class Cycles(NamedTuple):
         return Cycles(rows, key, steps, by_twelfth, repeats, routines[rows, 0] >= 0)
 
 
-def _routines(seen: Activity, stuck: Collection[int]) -> Ints:
+def _routines(seen: Activity, totals: Ints, stuck: Collection[int]) -> Ints:
     """Return a row for each user, with the steps of any cycle that passes an action twice.
 
     An example is a call, its retry and then a login. Someone who picks among those at will takes
     the same steps, so the counts must have kept to whole ratios throughout the window.
     """
     steps, users = seen.steps, len(seen.keys)
-    found, totals = np.full((users, LONGEST), -1), steps.counts.sum(axis=1)
+    found = np.full((users, LONGEST), -1)
     events = np.bincount(steps.user, totals, users)
     main = np.flatnonzero(totals >= np.maximum(events[steps.user] / (2 * LONGEST), _FEWEST_ROUNDS))
     user, rounds = steps.user[main], np.full(users, np.inf)

@@ -171,8 +171,9 @@ class Analysis:
     def _count_symbols(self, spool: Spool, rings: dict[str, Ring], first: int, last: int) -> Task:
         task = Task(self._config, self._roles - {"user"}, rings, self._budget)
         task.move_on(lambda _: last)
-        for batch in spool.before_sorting():
-            task.count(batch[(first <= batch.times) & (batch.times <= last)], NO_RECORDS)
+        for batch in spool.before_sorting(first, last):
+            texts = {role: text for role, text in batch.texts.items() if role != "user"}
+            task.count(replace(batch, texts=texts), NO_RECORDS)
         return task
 
     def _read_into(self, spool: Spool, has_window: bool) -> Bounds:

@@ -92,8 +92,9 @@ class Spool:
     def was_sorted(self) -> bool:
         return bool(self._unsorted)
 
-    def before_sorting(self) -> Iterator[Batch]:
-        return map(self._read, self._unsorted)
+    def before_sorting(self, first: int, last: int) -> Iterator[Batch]:
+        """Yield the events from `first` to `last` in the order of their files."""
+        return (_between(self._read(each), first, last + 1) for each in self._unsorted)
 
     def outside(self, first: int, last: int) -> Iterator[Batch]:
         """Yield the batches that have any event before `first` or after `last`."""
