@@ -106,6 +106,14 @@ for version in $(sed -n 's/^NEWEST, OLDEST = //p' "$rig/kafka.py" | tr -d '",');
     mkdir -p "$venv/kafka" && mv "$work/$version" "$venv/kafka/"
 done
 
+# Apicurio is the schema registry with Confluent's API that is published on Maven Central.
+if [ ! -d "$venv/apicurio" ]; then
+    (cd "$work" && mvn --quiet --batch-mode dependency:copy -DoutputDirectory=. \
+        -Dartifact=io.apicurio:apicurio-registry-app:2.3.1.Final:tar.gz:all)
+    mkdir "$work/apicurio" && tar -xzf "$work"/apicurio-*.tar.gz -C "$work/apicurio"
+    mv "$work/apicurio" "$venv/"
+fi
+
 if ! has docker-compose; then
     if has docker && docker compose version >/dev/null 2>&1; then
         printf '#!/bin/sh\nexec docker compose "$@"\n' >"$venv/bin/docker-compose"

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from crowdgauge.config.model import LAYOUT_FORMATS, Counting
+from crowdgauge.config.model import LAYOUT_FORMATS, Counting, Stream
 from crowdgauge.decode.csv_fields import HEADER_WITHIN, SEPARATORS, cells_of
 from crowdgauge.decode.decoder import Decoder
 from crowdgauge.decode.envelope import KEY, header_fields
@@ -19,6 +19,7 @@ from crowdgauge.decode.offences import shape_of
 from crowdgauge.decode.outcomes import REASONS
 from crowdgauge.decode.recognition import MESSAGE_NAME, is_table, log_format_of
 from crowdgauge.decode.registry.framed_json import without_frames
+from crowdgauge.decode.registry.wire import schema_id
 from crowdgauge.errors import UserError
 from crowdgauge.onboarding.sample import Sample
 from crowdgauge.report import Records
@@ -41,12 +42,8 @@ def format_of_sample(sample: Sample, config: Counting) -> str:
         return "csv"
     if any(each.field == "line" for each in config.capture):
         return "text"
-    framed = (without_frames(c.records).starts != c.records.starts for c in sample.chunks)
-    if 2 * sum(int(each.sum()) for each in framed) > len(sample):
-        raise UserError(
-            "the records are in a schema registry's wire format; "
-            "add --schema-registry URL, and --format avro or --format protobuf"
-        )
+    if 2 * (ids := _schema_ids(sample)).total() > len(sample):
+        return _registered_format(ids.most_common(1)[0][0], config)
     # Lines are symbols if they are single words that recur. In a .txt, either is enough.
     words = all(re.fullmatch(r"\s*[^\s,;|]{1,100}\s*", line) for line in lines)
     recurring = 2 * len(set(lines)) <= len(lines)
@@ -60,6 +57,30 @@ def format_of_sample(sample: Sample, config: Counting) -> str:
         "log_format or LogFormat that wrote them with --layout, name their parts with "
         f"{_other_way(typical.encode())}, or take each for a symbol with --format text"
     )
+
+
+def _schema_ids(sample: Sample) -> Counter[int]:
+    """Count the schema ids of the records that have a registry's frame."""
+    ids: Counter[int] = Counter()
+    for records in (chunk.records for chunk in sample.chunks):
+        framed = records[without_frames(records).starts != records.starts]
+        ids.update(schema_id(framed.raw(row)) for row in range(len(framed)))
+    return ids
+
+
+def _registered_format(number: int, config: Counting) -> str:
+    if not (isinstance(config, Stream) and config.schema_registry):
+        raise UserError(
+            "the records are in a schema registry's wire format; add --schema-registry URL"
+        )
+    from crowdgauge.decode.registry.client import Registry  # It loads ssl and HTTP.
+
+    if (found := Registry(config).format_of(number)) not in ("avro", "protobuf"):
+        raise UserError(
+            f"the registry has no Avro or Protobuf schema with the id {number}, which the records "
+            "name; check that --schema-registry is the one that their producer uses"
+        )
+    return found
 
 
 def _other_way(line: bytes) -> str:

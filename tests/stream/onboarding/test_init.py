@@ -138,7 +138,13 @@ def test_avro_and_a_password_that_stays_out_of_the_file(init, crowdgauge, broker
         monkeypatch.setenv("CROWDGAUGE_SCHEMA_REGISTRY_PASSWORD", "hunter2")
         login = "--schema-registry-user=ann", "--schema-registry-password=hunter2"
         flags = *broker.flags(topic), f"--schema-registry={registry.url}", *login
-        assert fields(init(*flags, "--format=avro")) == ("buyerId", None, "action")
+        stream = init(*flags)
+        assert (stream.format, *fields(stream)) == ("avro", "buyerId", None, "action")
+    with Registry() as other:
+        status, _, err = crowdgauge(
+            "init", *flags[:-3], f"--schema-registry={other.url}", "--force"
+        )
+        assert (status, "no Avro or Protobuf schema with the id 1" in err) == (2, True)
     assert "hunter2" not in Path("crowdgauge.yml").read_text()
 
 

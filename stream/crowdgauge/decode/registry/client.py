@@ -37,9 +37,13 @@ class _Reply(msgspec.Struct, rename="camel"):
     schema_type: str | None = None
     references: list[_Reference] | None = None
 
+    @property
+    def format(self) -> str:
+        return (self.schema_type or "avro").lower()
+
 
 class Registry:
-    def __init__(self, config: Stream, format_name: str) -> None:
+    def __init__(self, config: Stream, format_name: str | None = None) -> None:
         assert config.schema_registry is not None
         self._format = format_name
         url, cafile = config.schema_registry, config.schema_registry_ca
@@ -47,6 +51,11 @@ class Registry:
         user, password = config.schema_registry_user, config.schema_registry_password
         self._login = (user or "", password or "") if user or password else None
         self._has_worked = False
+
+    def format_of(self, number: int) -> str | None:
+        """Return the format that a schema is for, or None if there is no such id."""
+        reply = self._get(f"/schemas/ids/{number}")
+        return reply.format if reply else None
 
     def schema(self, number: int) -> Schema | None:
         """None if there is no such id.
@@ -57,8 +66,9 @@ class Registry:
         reply = self._get(f"/schemas/ids/{number}")
         if reply is None:
             return None
-        if (kind := (reply.schema_type or "avro").lower()) != self._format:
-            raise SchemaError(f"it is {kind[:20]}, and the stream's format is {self._format}")
+        if reply.format != self._format:
+            kind = reply.format[:20]
+            raise SchemaError(f"it is {kind}, and the stream's format is {self._format}")
         references: dict[str, str] = {}
         self._follow(reply, references, set())
         return Schema(reply.schema, references)
