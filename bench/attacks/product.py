@@ -39,8 +39,8 @@ def replayed(log, steps, limit=None):
         csv.write_csv(pa.Table.from_pandas(rows, preserve_index=False), path)
         analysis = Analysis([str(path)], config, lambda _: None)
         with analysis.replay(Duration(f"{log.window // steps}s")) as replay:
-            for reports in replay:
-                for each in replay.incidents:
+            for reports, incidents, _ in replay:
+                for each in incidents:
                     key = each.id, each.detected
                     if latest.get(key) is not each:
                         # Those who join an incident are named at the step that shows them.

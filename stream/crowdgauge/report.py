@@ -199,7 +199,8 @@ class Report(Struct, frozen=True):
 
 
 class Step(NamedTuple):
-    """The reports of one instant, and the incidents up to it, open or ended."""
+    """The reports of one instant, and the incidents as they stood then, open or ended."""
 
     reports: Sequence[Report]
-    incidents: Sequence[Incident]
+    incidents: Sequence[Incident] = ()
+    listed: Sequence[Incident] = ()  # the same, but a last step has them as its period ends

@@ -239,6 +239,20 @@ def test_prometheus_loads_the_openmetrics_and_answers_as_a_recount_does(run, tmp
                 assert int(value) == len({e["user"] for e in inside if group in ("", e["area"])})
 
 
+def test_an_incident_after_the_last_step_is_listed_and_is_in_no_row(crowdgauge, tmp_path):
+    path, page = tmp_path / "a.csv", tmp_path / "page.html"
+    scraper = crowds.acting("scraper", 5000, 2.5, 3)
+    crowds.log_of(crowds.crowd(5, 100), scraper).to_csv(path, index=False)
+    flags = "--user=user", "--time=time", "--heavy=500/h", "--every=2h"
+    command = "analyze", path, *flags, f"--until={crowds.START + 3 * HOUR}"
+    assert "scraper sends" in crowdgauge(*command, "--html", page)[1]
+    assert "scraper" in page.read_text()
+    (incident,) = json.loads(crowdgauge(*command, "--json")[1])["incidents"]
+    assert (incident["users"], incident["ended"]) == (["scraper"], None)
+    rows = csv.DictReader(io.StringIO(crowdgauge(*command, "--csv")[1]))
+    assert [row["open_incidents"] for row in rows] == [""]
+
+
 def test_the_function_replays_too(tmp_path):
     (path := tmp_path / "a.jsonl").write_text("".join(json.dumps(each) + "\n" for each in EVENTS))
     since = datetime.fromisoformat("2026-03-02T02:00+01:00")

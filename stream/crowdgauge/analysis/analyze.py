@@ -4,8 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
-from functools import reduce
+from dataclasses import replace
 
 import numpy as np
 from msgspec import structs
@@ -13,7 +12,7 @@ from msgspec import structs
 from crowdgauge.analysis.backtest import Backtest, backtest_ring
 from crowdgauge.analysis.file_order import FileOrder
 from crowdgauge.analysis.reading import Input, read_files, with_formats
-from crowdgauge.analysis.replay import Replay, replay_rings, step_ends
+from crowdgauge.analysis.replay import Period, Replay, replay_rings, step_ends
 from crowdgauge.analysis.spool import Spool
 from crowdgauge.config.model import DEFAULT_MEMORY, Counting
 from crowdgauge.config.units import Duration, Size
@@ -35,14 +34,6 @@ log = logging.getLogger(__name__)
 
 WHOLE_INPUT = "all"
 MAX_SLOTS = 50_000
-
-
-@dataclass(frozen=True, slots=True)
-class Period:
-    """The part of the input that is asked for, in epoch microseconds: `since <= time < until`."""
-
-    since: int | None = None
-    until: int | None = None
 
 
 class Analysis:
@@ -80,10 +71,12 @@ class Analysis:
 
     def reports(self) -> list[Report]:
         timed = "time" in self._roles
-        tasks, refitter = self._count_timed() if timed else self._count_untimed()
+        task, of_symbols, refitter = self._count_timed() if timed else self._count_untimed()
         merger = SnapshotMerger(self._config, refitter.history)
-        snapshots = (each.snapshot(merger.choose) for each in tasks)
-        snapshot = merger.merged([reduce(_with_order_of, snapshots)])
+        own = task.snapshot(merger.choose)
+        if of_symbols:
+            own = _with_order_of(own, of_symbols.snapshot(merger.choose))
+        snapshot = merger.merged([own])
         windows = tuple(structs.replace(each, undated=not timed) for each in snapshot.windows)
         self.snapshot = structs.replace(snapshot, records=self.records, windows=windows)
         reports = refitter.reports(self.snapshot)
@@ -101,7 +94,7 @@ class Analysis:
             bounds = self._read_into(spool, has_window=True)
             for batch in spool.outside(bounds.first, bounds.last):
                 self._without_strays(batch, bounds)
-            ends = step_ends(bounds, every, self._period.since, self._period.until)
+            ends = step_ends(bounds, every, self._period)
             if not len(spool) or not ends:
                 raise UserError(
                     f"no step of --every {every} has events before it{self._span_of(spool, bounds)}"
@@ -110,7 +103,7 @@ class Analysis:
             task = Task(
                 config, self._roles, rings, self._budget, refitter.history, in_time_order=True
             )
-            yield Replay(spool, bounds, ends, task, refitter, config, self._period.since or 0)
+            yield Replay(spool, bounds, ends, task, refitter, config, self._period)
             _warn_of_unused_limits(refitter)
 
     def _require_time(self, **settings: object) -> None:
@@ -118,14 +111,14 @@ class Analysis:
             if value not in (None, ()) and "time" not in self._roles:
                 raise UserError(f"--{flag} needs to know when events happened; add --time FIELD")
 
-    def _count_untimed(self) -> tuple[list[Task], Refitter]:
+    def _count_untimed(self) -> tuple[Task, None, Refitter]:
         rings = {WHOLE_INPUT: Ring(PARTS, slides=False)}
         task = Task(self._config, self._roles, rings, self._budget)
         for batch in self._batches():
             task.count(replace(batch, times=np.zeros_like(batch.times)), NO_RECORDS)
-        return [task], Refitter(self._stream, self._config, rings)
+        return task, None, Refitter(self._stream, self._config, rings)
 
-    def _count_timed(self) -> tuple[list[Task], Refitter]:
+    def _count_timed(self) -> tuple[Task, Task | None, Refitter]:
         """If the events had to be sorted, a second task has the symbols in their files' order."""
         config, (since, until) = self._config, (self._period.since, self._period.until)
         with closing(Spool()) as spool:
@@ -148,7 +141,7 @@ class Analysis:
                     spool, config, roles, self._budget
                 )
             of_symbols = (
-                [self._count_symbols(spool, rings, first, last)] if spool.was_sorted else []
+                self._count_symbols(spool, rings, first, last) if spool.was_sorted else None
             )
             task = Task(
                 config,
@@ -166,7 +159,7 @@ class Analysis:
                     self._without(events, first, last, Outcome.FILTERED, Outcome.FILTERED),
                     NO_RECORDS,
                 )
-        return [task, *of_symbols], refitter
+        return task, of_symbols, refitter
 
     def _count_symbols(self, spool: Spool, rings: dict[str, Ring], first: int, last: int) -> Task:
         task = Task(self._config, self._roles - {"user"}, rings, self._budget)

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 from msgspec import structs
@@ -15,7 +16,7 @@ from crowdgauge.decode.outcomes import Outcome
 from crowdgauge.errors import UserError
 from crowdgauge.refit.refitter import Refitter
 from crowdgauge.refit.stream_history import REACH
-from crowdgauge.report import Incident, Report
+from crowdgauge.report import Incident, Report, Step
 from crowdgauge.store.ring import Ring
 from crowdgauge.store.snapshot import Snapshot
 from crowdgauge.tasks.merger import SnapshotMerger
@@ -24,6 +25,14 @@ from crowdgauge.watermarks.extent import Bounds
 
 MAX_STEPS = 1_000_000
 MAX_PANES = 10_080  # which is a week by minutes
+
+
+@dataclass(frozen=True, slots=True)
+class Period:
+    """The part of the input that is asked for, in epoch microseconds: `since <= time < until`."""
+
+    since: int | None = None
+    until: int | None = None
 
 
 def replay_rings(config: Counting, every: Duration) -> dict[str, Ring]:
@@ -41,7 +50,7 @@ def replay_rings(config: Counting, every: Duration) -> dict[str, Ring]:
 
 
 class Replay:
-    """Iterating gives the reports of each step in turn. It can be done once."""
+    """Iterating gives each step in turn. It can be done once."""
 
     def __init__(
         self,
@@ -51,13 +60,16 @@ class Replay:
         task: Task,
         refitter: Refitter,
         config: Counting,
-        since: int,
+        period: Period,
     ) -> None:
-        """Incidents that ended before `since` are left out."""
-        self._spool, self._bounds, self._ends, self._since = spool, bounds, ends, since
+        """The incidents are those of the whole `period`, even if it ends between two steps."""
+        self._spool, self._bounds, self._ends = spool, bounds, ends
+        self._since, self._until = period.since or 0, ends[-1]
+        if period.until and self._until <= bounds.last:
+            self._until = min(period.until, bounds.last + 1)
         self._task, self._refitter = task, refitter
         self._merger = SnapshotMerger(config, refitter.history)
-        self.incidents: list[Incident] = []  # so far, in the order of their detection
+        self._incidents: list[Incident] = []  # so far, in the order of their detection
         self._found: dict[tuple[str, float], Incident] = {}  # by id and detection
         self._latest: tuple[Incident, ...] = ()
         self.snapshot = Snapshot(task.records, ())  # that the latest reports were made from
@@ -66,9 +78,18 @@ class Replay:
     def __len__(self) -> int:
         return len(self._ends)
 
-    def __iter__(self) -> Iterator[list[Report]]:
-        ends, history = iter(self._ends), self._refitter.history
-        history.stops_left, end = math.inf, next(ends, None)
+    def __iter__(self) -> Iterator[Step]:
+        last = self._ends[-1]
+        steps = self._steps(chain(self._ends, [self._until] * (self._until > last)))
+        for end in self._ends:
+            reports, self.snapshot = next(steps)
+            incidents = self._incidents
+            if end == last:
+                next(steps, None)  # which finds those in the rest of the period
+            yield Step(reports, incidents, self._incidents)
+
+    def _steps(self, ends: Iterator[int]) -> Iterator[tuple[list[Report], Snapshot]]:
+        self._refitter.history.stops_left, end = math.inf, next(ends, None)
         for batch in self._batches():
             # Each Batch is in the order of the steps, though not of the times within them.
             while end is not None and batch.times[-1] >= end:
@@ -82,28 +103,26 @@ class Replay:
             end = next(ends, None)
 
     def _batches(self) -> Iterator[Batch]:
-        if not self._ends:
-            return iter(())
         longest = max(store.ring.length for store in self._task.stores)
         first = max(self._bounds.first, self._ends[0] - REACH - longest)
         # The history observes every twelfth of a window at most.
         step = math.gcd(self._ends.step, *(max(s.ring.length // 12, 1) for s in self._task.stores))
-        return self._spool.in_order(first, min(self._bounds.last, self._ends[-1] - 1), 0, step)
+        return self._spool.in_order(first, min(self._bounds.last, self._until - 1), 0, step)
 
     def _count(self, events: Batch) -> None:
         outcomes = NO_RECORDS.copy()
         outcomes[Outcome.COUNTED] = len(events)
         self._task.count(events, outcomes)
 
-    def _reports_at(self, end: int) -> list[Report]:
+    def _reports_at(self, end: int) -> tuple[list[Report], Snapshot]:
         self._task.move_on(lambda _: end - 1)
         cut_short = end - self._bounds.last > max(self._bounds.pause, SECOND)
         own = self._task.snapshot(self._merger.choose)
         self._task.move_on(lambda _: end)  # The window closes, so the history has seen it.
-        self.snapshot = self._merger.merged([own], lacking=cut_short)
-        reports = self._refitter.reports(self.snapshot)
+        snapshot = self._merger.merged([own], lacking=cut_short)
+        reports = self._refitter.reports(snapshot)
         self._note_incidents()
-        return [_ending_at(each, end / SECOND) for each in reports]
+        return [_ending_at(each, end / SECOND) for each in reports], snapshot
 
     def _note_incidents(self) -> None:
         """Keep all that were open in the period, though a service keeps only the latest."""
@@ -113,16 +132,16 @@ class Replay:
         self._found |= {(each.id, each.detected): each for each in latest}
         # The silence after the input's end is no outage. A minute of it cannot pass for one.
         since, last = self._since / SECOND, self._bounds.last / SECOND + 60
-        self.incidents = [
+        self._incidents = [
             each if (each.ended or 0) <= last else structs.replace(each, ended=None)
             for each in sorted(self._found.values(), key=Incident.turn)
             if (each.users or each.detected <= last) and (each.ended or since) >= since
         ]
 
 
-def step_ends(bounds: Bounds, every: Duration, since: int | None, until: int | None) -> range:
+def step_ends(bounds: Bounds, every: Duration, period: Period) -> range:
     """Return the multiples of `every` from just after the input's start to just after its end."""
-    step = every.micros
+    step, since, until = every.micros, period.since, period.until
     first = bounds.first + 1 if since is None else max(since, bounds.first + 1)
     last = bounds.last + step if until is None else min(until, bounds.last + step)
     ends = range(-(-first // step) * step, last + 1, step)

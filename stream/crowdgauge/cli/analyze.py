@@ -79,7 +79,7 @@ def execute(arguments: argparse.Namespace) -> None:
             replay = replaying.enter_context(analysis.replay(every)) if every else None
             reports = [] if replay else analysis.reports()
         as_it_goes = (arguments.json or arguments.csv) and sys.stdout.isatty()
-        steps = _steps_of(replay, with_bar=not as_it_goes) if replay else [Step(reports, ())]
+        steps = _steps_of(replay, with_bar=not as_it_goes) if replay else [Step(reports)]
         if arguments.html is not None:
             steps = _then_write_page(steps, analysis, replay, config, arguments)
         if arguments.json or arguments.csv or arguments.openmetrics:
@@ -133,12 +133,11 @@ def _progress(paths: Sequence[str]) -> AbstractContextManager[Callable[[int], No
 
 
 def _steps_of(replay: Replay, with_bar: bool) -> Iterable[Step]:
-    steps = (Step(reports, replay.incidents) for reports in replay)
     if not (with_bar and sys.stderr.isatty()):
-        return steps
+        return replay
     from crowdgauge.cli.progress import counted_off
 
-    return counted_off(steps, len(replay))
+    return counted_off(replay, len(replay))
 
 
 def _encoded(steps: Iterable[Step], arguments: argparse.Namespace) -> Iterable[bytes]:

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from itertools import chain
 from typing import Any
 
 from crowdgauge.analysis.analyze import Analysis
@@ -34,7 +33,9 @@ def analyze(sources: Sequence[Any], settings: dict[str, Any]) -> Reports:
     analysis = Analysis(inputs, config, lambda _: None, memory, period)
     if step is None:
         return Reports(analysis.reports())
+    reports = Reports()
     with analysis.replay(step) as replay:
-        reports = Reports(chain.from_iterable(replay))
-    reports.incidents = replay.incidents
+        for each in replay:
+            reports += each.reports
+            reports.incidents = each.listed
     return reports

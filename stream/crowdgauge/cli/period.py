@@ -1,6 +1,6 @@
 """Reads `--every`, `--since` and `--until`, for the command and for the Python function."""
 
-from crowdgauge.analysis.analyze import Period
+from crowdgauge.analysis.replay import Period
 from crowdgauge.config.model import Counting
 from crowdgauge.config.units import Duration
 from crowdgauge.decode.typed_time import typed_time

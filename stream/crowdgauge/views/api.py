@@ -63,7 +63,7 @@ def steps_as_json(steps: Iterable[Step], is_replay: bool = True) -> Iterator[byt
         for report in step.reports:
             yield separator + msgspec.json.encode(report)
             separator = b"," + line_end
-    incidents = b',"incidents":%b' % msgspec.json.encode(step.incidents if step else [])
+    incidents = b',"incidents":%b' % msgspec.json.encode(step.listed if step else [])
     yield b"%b]%b}\n" % (line_end, incidents * is_replay)
 
 

@@ -24,7 +24,7 @@ def steps_as_openmetrics(steps: Iterable[Step]) -> Iterator[bytes]:
 
 
 def _samples(step: Step) -> Iterator[tuple[str, bytes, bytes]]:
-    reports, incidents = step
+    reports, incidents, _ = step
     for families, text in (*map(render_report, reports), *render_incidents(incidents, reports)):
         for family, lines in zip(families, text.split(b"\0"), strict=False):
             for line in lines.splitlines():

@@ -32,7 +32,7 @@ _COLUMNS = (
 def steps_as_csv(steps: Iterable[Step]) -> Iterator[bytes]:
     """Yield the header, and then each step's rows."""
     yield as_csv([_COLUMNS])
-    for reports, incidents in steps:
+    for reports, incidents, _ in steps:
         still_open = [each for each in incidents if each.ended is None]
         rows = (_row(report, still_open) for report in reports)
         yield as_csv([row.get(name) for name in _COLUMNS] for row in rows)

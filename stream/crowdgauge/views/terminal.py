@@ -76,8 +76,8 @@ def print_steps(steps: Iterable[Step], count: int, units: Units, console: Consol
         if stride > 1:
             parts.append(Text(f"{len(reports)} of {count:,} steps; --csv lists them all.", "dim"))
         _print_section(f"Windows of {window}", parts, console)
-    subject = Subject(step.reports[0], units, step.incidents)
-    parts = [_incidents(step.incidents, subject) if step.incidents else "None."]
+    subject = Subject(step.reports[0], units, step.listed)
+    parts = [_incidents(step.listed, subject) if step.listed else "None."]
     if not judged:
         parts.append(Text("Changes in the audience or its actions need a week of history.", "dim"))
     _print_section("Incidents", parts, console)

@@ -58,6 +58,15 @@ def test_an_incident_that_is_over_before_the_first_step_is_listed(since, listed)
     assert found(reports) == [("heavy_user", "scraper")] * listed
 
 
+@pytest.mark.parametrize(("until", "listed"), [(7, 0), (7.75, 1), (11, 1), (40, 1)])
+def test_an_incident_between_the_last_step_and_until_is_listed(until, listed):
+    scraper, end = acting("scraper", 5000, 7.5, 8), str(int(START + until * HOUR))
+    reports = replay(crowd(12, 100), scraper, every="6h", heavy="500/h", until=end)
+    assert found(reports) == [("heavy_user", "scraper")] * listed
+    assert [hours_in(each.end) for each in reports] == [6, 12][: 1 + (until > 12)]
+    assert [each.ended is None for each in reports.incidents] == [until < 9] * listed
+
+
 def test_bursts_every_twenty_minutes_are_one_incident():
     bursts = [
         acting("batch", 300_000, at, at + 1 / 60, seed=i)

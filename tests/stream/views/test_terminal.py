@@ -58,13 +58,13 @@ def test_a_long_id_folds_and_leaves_the_figures_whole():
 def test_a_replay_lists_each_incident_with_its_length():
     ended = incident(began=1.7e9, ended=1.7e9 + 720)
     console = Console(file=io.StringIO(), width=200)
-    print_steps([Step([REPORT], [ended])], 1, Units(), console)
+    print_steps([Step([REPORT], listed=[ended])], 1, Units(), console)
     text = " ".join(console.file.getvalue().split())
     assert f"Tue 2023-11-14 22:13 over the limit, closed after 12m {ended.summary}" in text
 
 
 def test_the_csv_has_the_weight_and_counts_the_flagged_past_the_top():
     report = report_with(weight=81234.5, top=(SCRAPER,), flagged=(SCRAPER,) * 25)
-    head, row = b"".join(steps_as_csv([Step([report], ())])).decode().splitlines()
+    head, row = b"".join(steps_as_csv([Step([report])])).decode().splitlines()
     cells = dict(zip(head.split(","), row.split(","), strict=True))
     assert (cells["weight"], cells["flagged_users"]) == ("81234.5", "25")

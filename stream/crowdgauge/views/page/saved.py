@@ -59,7 +59,7 @@ class SavedReport:
         for report in wholes.values() if self._left % self._stride == 0 else ():
             if not report.partial:  # It would look like a drop.
                 self._rows[report.window].append(row_of(report))
-        latest = {each.id: each for each in finished.step.incidents[-MOST_LISTED:]}
+        latest = {each.id: each for each in finished.step.listed[-MOST_LISTED:]}
         for each in latest.values():
             if each.kind in OF_ONE_USER and each != self._incidents.get(each.id):
                 self._sight(each, wholes[each.window])
@@ -97,9 +97,7 @@ class SavedReport:
 
     def _look_up(self, user: str, whole: Report) -> UserInWindow:
         last = self._last
-        return user_in_window(
-            last.window(whole.window), user, whole, last.step.incidents, last.config
-        )
+        return user_in_window(last.window(whole.window), user, whole, last.step.listed, last.config)
 
     def _joined(self, window: str, past: Mapping[str, Rows]) -> Rows:
         """Return the steps as columns. Only history knows how their forecasts turned out."""

@@ -42,7 +42,7 @@ class Finished:
     def subject(self, report: Report) -> Subject:
         activity = report.activity if report.window == "all" else None
         span = activity.duration_seconds if activity else None
-        return Subject(report, Units.of(self.config, span), self.step.incidents)
+        return Subject(report, Units.of(self.config, span), self.step.listed)
 
     def overview(self, whole: Report, most_groups: int, timeline: Panel | None = None) -> View:
         subject, groups = self.subject(whole), None
@@ -54,7 +54,7 @@ class Finished:
             }
             listed = GroupList(self.window(whole.window), whole, usual)
             by_size, by_change = (
-                listed.page(IncidentList(self.step.incidents), "", c, slice(0, most_groups))
+                listed.page(IncidentList(self.step.listed), "", c, slice(0, most_groups))
                 for c in (False, True)
             )
             groups = groups_panel(subject, by_size, by_change)
