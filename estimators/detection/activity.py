@@ -85,6 +85,15 @@ class Activity:
         others = np.maximum(self.cost - totals, 0) / max(self.observed, 1e-6)
         return np.asarray(rates / np.maximum(rates + others, 1e-300))
 
+    def cost_since(self, time: float, rows: Bools) -> float:
+        """Return what these users have cost together, from the column that has this time on."""
+        first = max(int((time - self.start) / self.column_seconds), 0)
+        return float(self.costs[rows, first:].sum())
+
+    def seconds_since(self, time: float) -> float:
+        """Return how much of the window has passed since then, but at least a column."""
+        return max(self.end - max(time, self.start), self.column_seconds)
+
     @cached_property
     def totals(self) -> Floats:
         return np.asarray(self.costs.sum(axis=1))

@@ -11,8 +11,8 @@ from estimators.detection.activity import COLUMNS, Activity, Bools, Keys, larges
 from estimators.history.steps import DAY, HOUR, WEEK, State
 from estimators.profile import Floats, Ints
 
-Kind: TypeAlias = Literal["heavy_user", "user_surge", "cohort", "loop"]
-Subject: TypeAlias = tuple[str, int]  # what a case is about: one user's rate or loop, or a cohort
+Kind: TypeAlias = Literal["heavy_user", "user_surge", "cohort", "loop", "wave"]
+Subject: TypeAlias = tuple[str, int]  # what a case is about: a user's rate or loop, or many users
 
 HOLDS_AT = 0.8  # of the threshold; lower keeps a case open through longer lulls
 CALM = 1 / 12  # of a window, for which nothing must be found before a case closes
@@ -49,18 +49,18 @@ class Finding:
     @property
     def is_routine(self) -> bool:
         """Whether it is a loop whose cycle passes an action twice."""
-        return len(set(self.cycle)) < len(self.cycle)
+        return self.kind == "loop" and len(set(self.cycle)) < len(self.cycle)
 
     @property
     def subject(self) -> Subject:
-        if self.kind == "cohort":
-            return "cohort", 0
+        if self.kind in ("cohort", "wave"):
+            return self.kind, 0
         return "loop" if self.kind == "loop" else "rate", self.users[0]
 
 
 @dataclass
 class Case:
-    """`finding` is the gravest so far. A case that is not `announced` is exempt, or a habit."""
+    """`finding` is the gravest so far. One not `announced` is exempt, a habit or `in_wave`."""
 
     finding: Finding
     detected: float
@@ -68,12 +68,20 @@ class Case:
     calm_since: float | None = None
     ended: float | None = None
     size: float = 0.0  # the largest of any finding
+    in_wave: bool = False
+
+    @property
+    def user(self) -> int:
+        return self.finding.users[0]
 
     def take(self, finding: Finding) -> None:
-        """Keep the finding if it is graver, or if a cohort's members have changed."""
-        self.size, self.calm_since = max(self.size, finding.size), None
-        if _gravity(finding) > _gravity(self.finding) or finding.users != self.finding.users:
-            self.finding = replace(finding, began=self.finding.began)
+        """Keep the finding if it is graver, or if it tells more of a cohort."""
+        self.size, self.calm_since, self.in_wave = max(self.size, finding.size), None, False
+        before = self.finding
+        if _gravity(finding) > _gravity(before) or finding.users != before.users:
+            self.finding = replace(finding, began=before.began, cycle=finding.cycle or before.cycle)
+        elif finding.cycle and not before.cycle:
+            self.finding = replace(before, cycle=finding.cycle)
 
 
 def is_reported(strengths: Floats, keys: Keys, held: Keys) -> Bools:
@@ -123,27 +131,29 @@ class Cases:
         self.open: dict[Subject, Case] = {}
         self._closed: list[Case] = []  # in the order of their closing
 
-    def users(self, about: str) -> Keys:
-        """Return the users in the open cases whose subject is a "rate", "loop" or "cohort"."""
-        cases = (case for (topic, _), case in self.open.items() if topic == about)
+    def users(self, about: str, since: float = np.inf) -> Keys:
+        """Return who has a case of a "rate", "loop" or "cohort" that is open, or ended since."""
+        cases = (case for case in self._recent(since) if case.finding.subject[0] == about)
         return np.array([user for case in cases for user in case.finding.users], np.uint64)
 
     def since(self, kind: Kind, time: float) -> Iterator[Case]:
         """Give the open cases of a kind, and then those that ended since then, latest first."""
-        closed = takewhile(lambda case: (case.ended or 0) >= time, reversed(self._closed))
-        return (case for case in chain(self.open.values(), closed) if case.finding.kind == kind)
+        return (case for case in self._recent(time) if case.finding.kind == kind)
 
     def unusual_users(self, since: float, now: float, may_be_growth: Keys) -> Keys:
         """Return the users who have had a case since then, and must not be learned from.
 
         On a noisy day, mild cases of cohorts and of users who `may_be_growth` are left out.
         """
-        recent = [*self.open.values(), *(c for c in self._closed if (c.ended or 0) >= since)]
+        cases = [c for c in (*self.open.values(), *self._closed) if c.finding.kind != "wave"]
+        recent = [case for case in cases if case.ended is None or case.ended >= since]
         day = max(DAY, NOISY_WINDOWS * self._window)
         openings = {
             case.detected // self._window
-            for case in (*self.open.values(), *self._closed)
-            if case.announced and case.detected > now - day and _is_near(case.finding)
+            for case in cases
+            if (case.announced or case.in_wave)
+            and case.detected > now - day
+            and _is_near(case.finding)
         }
         if len(openings) >= NOISY_WINDOWS:
             growth = set(may_be_growth.tolist())
@@ -151,32 +161,40 @@ class Cases:
                 case
                 for case in recent
                 if not _is_near(case.finding)
-                or (case.finding.kind != "cohort" and case.finding.users[0] not in growth)
+                or (case.finding.kind != "cohort" and case.user not in growth)
             ]
         recent = [case for case in recent if not _proved_ordinary(case, now)]
         return np.array([user for case in recent for user in case.finding.users], np.uint64)
 
     def update(
-        self, seen: Activity, findings: Iterable[Finding], is_exempt: Callable[[int], bool]
+        self,
+        seen: Activity,
+        findings: Iterable[Finding],
+        is_exempt: Callable[[int], bool],
+        gather: Callable[[list[Case]], list[Finding]],
     ) -> list[Case]:
-        """Take all that is found now, and return the announced cases that this changes."""
+        """Take all that is found now, and return the announced cases that this changes.
+
+        `gather` marks the cases that are `in_wave`, and returns any wave that speaks for them.
+        """
         now, calm = seen.end, self._window * (1 if seen.lacks_events else CALM)
         found: dict[Subject, Finding] = {}
         for each in sorted(findings, key=_gravity, reverse=True):
             found.setdefault(each.subject, each)
-        changed, earlier = [], self._earlier(now) if found else {}
-        for subject, finding in found.items():
-            case = self.open.get(subject)
-            if case is None and finding.strength >= 1 and len(self.open) < MOST_OPEN:
-                case = self.open[subject] = Case(finding, now)
-            if case is None:
-                continue
-            before = case.finding, case.announced
-            case.take(finding)
-            if not case.announced and not self._is_habit(case, earlier.get(subject, []), now):
-                case.announced = 2 * sum(map(is_exempt, finding.users)) <= len(finding.users)
-                case.detected = now if case.announced else case.detected
-            if case.announced and before != (case.finding, True):
+        told = {subject: case.finding for subject, case in self.open.items() if case.announced}
+        earlier = self._earlier(now) if found else {}
+        due = [
+            case
+            for case in self._take(found.values(), now)
+            if case.announced or not self._is_excused(case, earlier, now, is_exempt)
+        ]
+        waves = gather(due)
+        found |= {each.subject: each for each in waves}
+        changed = []
+        for case in (*due, *self._take(waves, now)):
+            if not case.announced and not case.in_wave:
+                case.announced, case.detected = True, now
+            if case.announced and told.get(case.finding.subject) != case.finding:
                 changed.append(case)
         # After a whole window with no look, whatever is not found now was over long ago.
         calm_since = self._updated if now - self._updated >= self._window else now
@@ -209,6 +227,30 @@ class Cases:
         for case in (case for case in unknown if case.ended is None):
             ours = self.open.get(case.finding.subject, case)
             self.open[case.finding.subject] = min(ours, case, key=lambda each: each.detected)
+
+    def _recent(self, since: float) -> Iterator[Case]:
+        closed = takewhile(lambda case: (case.ended or 0) >= since, reversed(self._closed))
+        return chain(self.open.values(), closed)
+
+    def _take(self, findings: Iterable[Finding], now: float) -> Iterator[Case]:
+        """Yield the case of each finding, which opens if it is strong enough and there is room."""
+        for each in findings:
+            has_room = len(self.open) < MOST_OPEN or len(each.users) > 1
+            if each.subject in self.open or (each.strength >= 1 and has_room):
+                (case := self.open.setdefault(each.subject, Case(each, now))).take(each)
+                yield case
+
+    def _is_excused(
+        self,
+        case: Case,
+        earlier: dict[Subject, list[Case]],
+        now: float,
+        is_exempt: Callable[[int], bool],
+    ) -> bool:
+        users = case.finding.users
+        if self._is_habit(case, earlier.get(case.finding.subject, []), now):
+            return True
+        return 2 * sum(map(is_exempt, users)) > len(users)
 
     def _earlier(self, now: float) -> dict[Subject, list[Case]]:
         """Return each subject's closed cases that are recent enough to show a habit."""

@@ -6,17 +6,21 @@ for, and by when they arrived. Ordinary ones spread over many cells, and a cohor
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from estimators.detection.activity import TWELFTHS, Activity, Bools, Keys, by_twelfth
+from estimators.detection.activity import TWELFTHS, Activity, Bools, Keys, by_twelfth, largest_sum
 from estimators.detection.cases import HOLDS_AT, Case, Finding
 from estimators.detection.usual import DailyPeaks
 from estimators.history.steps import DAY, WEEK, State
 from estimators.profile import Floats, Ints
 
 FEWEST_MEMBERS = 8
+# A cohort is one incident. A member has one of their own only if they are over a limit that was
+# set, or so many times over the automatic one.
+MEMBERS_OVER = 3.0
 MARGIN, FAR_Z = 1.75, 3.0  # over a cell's usual peak; less names smaller cohorts, less purely
 GOES_ON = 1 / 4  # of the members, who must be in the window for a cohort to be there still
 # Not all of a cohort's ids are named, so while it is open, for up to this long, no stranger is
@@ -67,29 +71,36 @@ def least_size(seen: Activity) -> int:
     return max(int(_size_of(np.median(seen.counts[cheapest].sum(axis=1)))) + 1, _SMALLEST)
 
 
+def usual_rate(seen: Activity, peaks: Floats) -> float | None:
+    """Add up the members' own peaks, in cost a second. It is None if most of them are new."""
+    return math.fsum(peaks) / seen.window if 2 * np.count_nonzero(peaks) > len(peaks) else None
+
+
 class Cohorts:
     def __init__(self, window: float) -> None:
         self._daily = DailyPeaks(window, math.prod(_CELLS) + 2, one_in=5)  # and two of the volume
 
     def find(
-        self, seen: Activity, strange: Bools, case: Case | None, surging: Keys
+        self, seen: Activity, strange: Bools, peaks: Floats, case: Case | None, surging: Keys
     ) -> list[Finding]:
         """Return the clearest cohort. That of an open `case` keeps its members, and gains some.
 
-        `strange` marks the users with little or no past. The `surging` would each be named alone.
+        `strange` marks the users with little or no past, and `peaks` has each one's own highest
+        cost in a window. The `surging` would each be named alone.
         """
         new = Strangers.of(seen, strange)
         strength, members = self._clearest(seen, new)
+        described = partial(self._described, seen, new, peaks, strength)
         if case is None:
-            return [self._described(seen, new, members, strength)] if len(members) else []
+            return [described(members)] if len(members) else []
         before, users = case.finding, np.array(case.finding.users, np.uint64)
         # While the same users draw apart from the crowd, each look tells them better than the last.
         # Many who differ from the rest are a cohort too, and stay.
         few = min(max(FEWEST_MEMBERS, len(users) / 4), len(users) / 2)
         if len(members) and strength > before.strength and (~np.isin(users, members)).sum() < few:
-            return [self._described(seen, new, members, strength)]
+            return [described(members)]
         if len(members):  # New ids may be taking over from the first.
-            grown = self._described(seen, new, np.union1d(users, members), strength)
+            grown = described(np.union1d(users, members))
             worst = max(grown, before, key=lambda each: each.rate)
             strength = max(strength, before.strength)
             return [replace(grown, strength=strength, rate=worst.rate, share=worst.share)]
@@ -119,8 +130,7 @@ class Cohorts:
         cohort = replace(cohort, users=tuple(np.union1d(users, seen.keys[joining]).tolist()))
         if self._unwatched_members(seen, len(users)):
             return cohort  # Its rate is estimated for all who are like it, named or not.
-        seconds = max(seen.end - max(began, seen.start), seen.column_seconds)
-        rate = cohort.rate + float(seen.totals[joining].sum()) / seconds
+        rate = cohort.rate + seen.cost_since(began, joining) / seen.seconds_since(began)
         share = seen.share(np.array(rate), seen.totals[members | joining].sum()).item()
         return replace(cohort, rate=rate, share=max(share, cohort.share))
 
@@ -174,11 +184,17 @@ class Cohorts:
         members &= np.abs(new.arrival - (early + late) / 2) <= 2 * (late - early) + 1
         return strength, new.keys[members]
 
-    def _described(self, seen: Activity, new: Strangers, members: Keys, strength: float) -> Finding:
+    def _described(
+        self, seen: Activity, new: Strangers, peaks: Floats, strength: float, members: Keys
+    ) -> Finding:
         rows = np.isin(seen.keys, members)
         apart = rows & (seen.totals > _APART * np.quantile(seen.totals[rows], 0.75))
         rows, members = rows & ~apart, np.setdiff1d(members, seen.keys[apart])
         began, cost = float(np.quantile(seen.first[rows], 0.1)), float(seen.totals[rows].sum())
+        if usual := usual_rate(seen, peaks[rows]):  # It began when they passed their own peaks.
+            excess = seen.costs[rows].sum(axis=0, keepdims=True) - usual * seen.column_seconds
+            began = max(began, seen.start + largest_sum(excess).start.item() * seen.column_seconds)
+            cost = seen.cost_since(began, rows)
         seconds = max(float(seen.last[rows].max()) - max(began, seen.start), seen.column_seconds)
         if unwatched := self._unwatched_members(seen, len(members)):
             cost += (seen.cost - seen.totals.sum()) * unwatched / (seen.users - len(seen.keys))
@@ -188,7 +204,7 @@ class Cohorts:
             rate = cost / seconds / _luck(seen, new, rows, began)
         share = seen.share(np.array(rate), np.array(cost)).item()
         users = tuple(members.tolist())
-        return Finding("cohort", users, strength, began, rate, share, size=float(cost))
+        return Finding("cohort", users, strength, began, rate, share, usual=usual, size=float(cost))
 
     def _unwatched_members(self, seen: Activity, named: int) -> float:
         """Estimate how many of a cohort did not fit among the watched users.

@@ -48,6 +48,10 @@ class Cycles(NamedTuple):
         repeats = largest_sum(trail.leading_to(seen, seen.keys[rows] ^ key, by_twelfth)).total
         return Cycles(rows, key, steps, by_twelfth, repeats, routines[rows, 0] >= 0)
 
+    def actions(self, seen: Activity, which: int) -> tuple[int, ...]:
+        """Return the actions of one of the cycles, in order."""
+        return tuple(seen.steps.previous[(steps := self.steps[which])[steps >= 0]].tolist())
+
 
 def _routines(seen: Activity, totals: Ints, stuck: Collection[int]) -> Ints:
     """Return a row for each user, with the steps of any cycle that passes an action twice.

@@ -6,19 +6,16 @@ from typing import Protocol
 
 import numpy as np
 
-from estimators.detection import limits, surges, trail
+from estimators.detection import limits, surges, trail, waves
 from estimators.detection.activity import Activity, Bools, Keys, by_twelfth, rolling_peaks
 from estimators.detection.cases import Case, Cases, Finding, Kind
-from estimators.detection.cohorts import NOT_LEARNED, Cohorts, Strangers, least_size
+from estimators.detection.cohorts import MEMBERS_OVER, NOT_LEARNED, Cohorts, Strangers, least_size
 from estimators.detection.cycles import Cycles
-from estimators.detection.loops import Loops
+from estimators.detection.loops import Loops, with_shared_cycle
 from estimators.history.steps import State
 from estimators.profile import Floats, Ints
 
 LAYOUT = 1  # of the state; a change needs a migration in `restore`
-# A cohort is one incident. A member has one of their own only if they are over a limit that was
-# set, or so many times over the automatic one.
-MEMBERS_OVER = 3.0
 COSTLY = 3.0  # times the cost of the median user's events
 FIRST_WINDOWS = 4  # are learned from after waiting for only one more, since any history beats none
 
@@ -64,11 +61,12 @@ class Detector:
         the limit that this window alone suggests, which is used until history has one.
         """
         peaks, windows = self._surges.users.of(seen.keys, seen.end)
-        held = self.cases.users("rate")
+        held, cycles = self.cases.users("rate"), self._cycles(seen)
+        earlier = self.cases.users("rate", since=seen.end - trail.WINDOWS * seen.window)
         found = [
             *self._over_limits(seen, flagged, crowd_limit, held),
-            *self._surges.find(seen, self._costs, peaks, windows, held),
-            *self._loops.find(seen, self._cycles(seen), self.cases.users("loop")),
+            *self._surges.find(seen, self._costs, peaks, windows, held, earlier),
+            *self._loops.find(seen, cycles, self.cases.users("loop")),
         ]
         found = self._without_the_lucky(seen, found)
         surging = np.array([e.users[0] for e in found if e.kind == "user_surge"], np.uint64)
@@ -86,7 +84,13 @@ class Detector:
             for each in found
             if each.subject in self.cases.open or _is_news(each, members, looping, heavy)
         ]
-        return self.cases.update(seen, [*cohorts, *found], is_exempt)
+
+        def gather(due: list[Case]) -> list[Finding]:
+            found = waves.gather(seen, peaks[:, surges.WINDOW], self.cases, due)
+            return [with_shared_cycle(each, seen, cycles) for each in found]
+
+        cohorts = [with_shared_cycle(each, seen, cycles) for each in cohorts]
+        return self.cases.update(seen, [*cohorts, *found], is_exempt, gather)
 
     def observe(self, seen: Activity, others: Keys, their_costs: Floats) -> None:
         """Take a whole window that has been judged and does not overlap the last one taken.
@@ -176,7 +180,7 @@ class Detector:
         strange = surges.are_strangers(seen, peaks, windows)
         # Those who have been named one by one do not make a new cohort.
         strange &= case is not None or ~np.isin(seen.keys, held)
-        found = self._cohorts.find(seen, strange, case, surging)
+        found = self._cohorts.find(seen, strange, peaks[:, surges.WINDOW], case, surging)
         found = [
             self._cohorts.with_stragglers(seen, each, case, surging, windows > 0) for each in found
         ]

@@ -36,15 +36,14 @@ class Loops:
         strengths = cycles.repeats / np.maximum(thresholds, FEWEST_REPEATS)
         reported = np.flatnonzero(is_reported(strengths, seen.keys[cycles.user], held))
         kept = _unlike_the_crowd(seen, cycles, reported)
-        rows, steps = cycles.user[kept], cycles.steps[kept]
+        rows = cycles.user[kept]
         start, stop, _ = largest_sum(cycles.by_twelfth[kept])
         twelfths = np.arange(COLUMNS) * TWELFTHS // COLUMNS
         during = (start[:, None] <= twelfths + 1) & (twelfths < stop[:, None])
         counts = seen.counts[rows] * during  # Events tell when it began, as they may cost nothing.
         half = counts.sum(axis=1) / ((stop - start) * seen.window / TWELFTHS) / 2
         found = findings("loop", seen, rows, strengths[kept], counts, half, seen.costs[rows])
-        actions = (seen.steps.previous[each[each >= 0]].tolist() for each in steps)
-        return [replace(each, cycle=tuple(c)) for each, c in zip(found, actions, strict=True)]
+        return [replace(e, cycle=cycles.actions(seen, i)) for e, i in zip(found, kept, strict=True)]
 
     def peaks_to_pass(self, cycles: Cycles, now: float) -> Floats:
         """Return what is known of these cycles, for `learn`. It is NaN for a routine.
@@ -66,6 +65,16 @@ class Loops:
     def restore(self, state: State) -> None:
         self.cycles.restore(state["cycles"])
         self._rises.restore(state["rises"])
+
+
+def with_shared_cycle(cohort: Finding, seen: Activity, cycles: Cycles) -> Finding:
+    """Add the cycle that most members go round, if any. Only the busiest have their steps known."""
+    members = np.isin(seen.keys, np.array(cohort.users, np.uint64))
+    stuck = np.flatnonzero(members[cycles.user] & (cycles.repeats >= FEWEST_REPEATS))
+    _, firsts, users = np.unique(cycles.key[stuck], return_index=True, return_counts=True)
+    if 2 * users.max(initial=0) <= members[np.unique(seen.steps.user)].sum():
+        return cohort
+    return replace(cohort, cycle=cycles.actions(seen, stuck[firsts[users.argmax()]]))
 
 
 def _unlike_the_crowd(seen: Activity, cycles: Cycles, suspects: Ints) -> list[int]:

@@ -22,7 +22,7 @@ MARGINS = np.array([1.75, 1.75, 1.5, 1.4])  # over what ordinary users of their 
 MULTIPLE = 2.0  # of a user's own peak
 MEASURES = len(MARGINS)
 _WOKEN = 4.0  # times a user's own peak
-_QUARTER, _WINDOW, _STEADY = range(3)
+_QUARTER, WINDOW, _STEADY = range(3)
 _VISIT = 2  # twelfths, since a visit can lie across the edge of one
 # The peak of a user who has been in few windows says less, so such users are compared apart.
 _WINDOWS_KNOWN = np.array([0, 1, 3, 8])
@@ -47,7 +47,7 @@ def are_strangers(seen: Activity, peaks: Floats, windows: Ints) -> Bools:
 
     They have none, or so slight a one as an id that was registered in advance has.
     """
-    return np.asarray((windows == 0) | (seen.totals > _WOKEN * peaks[:, _WINDOW]))
+    return np.asarray((windows == 0) | (seen.totals > _WOKEN * peaks[:, WINDOW]))
 
 
 class Surges:
@@ -56,16 +56,17 @@ class Surges:
         self._rises = [[UsualRises(window, one_in=10) for _ in MARGINS] for _ in _WINDOWS_KNOWN]
 
     def find(
-        self, seen: Activity, trail: Trail, peaks: Floats, windows: Ints, held: Keys
+        self, seen: Activity, trail: Trail, peaks: Floats, windows: Ints, held: Keys, earlier: Keys
     ) -> list[Finding]:
-        """`peaks` and `windows` are each user's own, from `users`."""
+        """`peaks` and `windows` are each user's own, from `users`.
+
+        The `earlier` had a case within the `trail`. Once it is over, what that shows is no news.
+        """
         least = np.maximum(MULTIPLE * peaks, FEWEST_EVENTS * seen.event_cost)
         # The trail counts only for those who are still at it.
         enough = np.minimum(least[:, :-1].min(axis=1), least[:, -1] / 4)
         # However steady, it is no surge while the window has less than they have had before.
-        rows = np.flatnonzero(
-            (seen.totals > HOLDS_AT * enough) & (seen.totals >= peaks[:, _WINDOW])
-        )
+        rows = np.flatnonzero((seen.totals > HOLDS_AT * enough) & (seen.totals >= peaks[:, WINDOW]))
         if not len(rows):
             return []
         reach = self._reach(peaks[rows], windows[rows])
@@ -76,13 +77,14 @@ class Surges:
         # limit that was set: that says how far they may go.
         reach[windows[rows] == 0, :_STEADY] = np.inf
         reach[(windows[rows] == 0) & np.isin(rows, seen.limited.user)] = np.inf
+        reach[np.isin(seen.keys[rows], np.setdiff1d(earlier, held)), -1] = np.inf
         thresholds = np.maximum(least[rows], MARGINS * reach + np.sqrt(reach * seen.event_cost))
         measured = measures(seen, trail, rows)
         strengths = (measured / thresholds).max(axis=1)
-        above = seen.totals[rows] / np.maximum(peaks[rows, _WINDOW], 1e-9 * seen.totals[rows])
+        above = seen.totals[rows] / np.maximum(peaks[rows, WINDOW], 1e-9 * seen.totals[rows])
         strengths = np.minimum(strengths, above * HOLDS_AT)
         rows = rows[kept := is_reported(strengths, seen.keys[rows], held)]
-        usual = peaks[rows, _WINDOW] / seen.window
+        usual = peaks[rows, WINDOW] / seen.window
         between = np.sqrt(usual * 4 * measured[kept, _QUARTER] / seen.window)
         found = findings("user_surge", seen, rows, strengths[kept], seen.costs[rows], between)
         return [replace(each, usual=rate) for each, rate in zip(found, usual.tolist(), strict=True)]

@@ -93,6 +93,9 @@ class ForecastRecord(Struct, frozen=True):
     rule: str = "as last time"  # which rule of thumb that is
 
 
+OF_ONE_USER = ("heavy_user", "user_surge", "loop")  # kinds of incident
+
+
 class Incident(Struct, frozen=True, kw_only=True):
     """Something that opens once and closes once. Times are epoch seconds."""
 
@@ -111,9 +114,14 @@ class Incident(Struct, frozen=True, kw_only=True):
     user_count: int = 0  # it stays when `users` are withheld
     rate: float | None = None  # the users' cost a second, when it was gravest
     limit: float | None = None  # in cost a second
-    usual_rate: float | None = None  # of the user, in a surge
+    usual_rate: float | None = None  # their own earlier peak, in a surge
     share: float | None = None  # their part of the stream's cost at that rate
-    cycle: tuple[str, ...] = ()  # the symbols of a loop, in order
+    cycle: tuple[str, ...] = ()  # the symbols of a loop or of a cohort's, in order
+
+    @property
+    def is_mass_surge(self) -> bool:
+        """Whether it is a cohort of users who have become busier, and not of newcomers."""
+        return self.kind == "cohort" and bool(self.usual_rate)
 
     def turn(self) -> tuple[float, float, str]:
         """Return its place in a list by detection, which is the same in every run and replica."""

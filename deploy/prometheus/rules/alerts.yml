@@ -34,7 +34,7 @@ groups:
         expr: sum by (stream) (kind:crowdgauge_user_incidents:max{kind="cohort"})
         labels: {severity: warning}
         annotations:
-          summary: '{{ $labels.stream }}: many alike users have arrived together'
+          summary: '{{ $labels.stream }}: many alike users have arrived or surged together'
           page: *page
           runbook: docs/runbook.md#crowdgaugecohort
 

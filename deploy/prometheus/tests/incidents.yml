@@ -53,7 +53,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, stream: shop}
             exp_annotations:
-              summary: 'shop: many alike users have arrived together'
+              summary: 'shop: many alike users have arrived or surged together'
               page: 'http://a:9750/?stream=shop'
               runbook: docs/runbook.md#crowdgaugecohort
 

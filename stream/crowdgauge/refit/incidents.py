@@ -49,12 +49,13 @@ def described(
 
 def of_users(incident: Incident, symbol_share: float, units: Units) -> Incident:
     """Say who, how much, doing what and since when. `symbol_share` is that of its main symbol."""
-    rate, count = incident.rate or 0, incident.user_count
+    rate = incident.rate or 0
     pace = f"{'spends' if units.weight else 'sends'} {units.rate(rate)}"
     doing = f", mostly {incident.symbol}" if incident.symbol and symbol_share > 0.5 else ""
     if incident.kind == "cohort":
         making = f", and make {percent(incident.share or 0)} of the traffic with {units.rate(rate)}"
-        what = "arrived together" + making * (rate > 0)
+        what = f"{'surged' if incident.is_mass_surge else 'arrived'} together" + making * (rate > 0)
+        doing = f", repeating {' → '.join(incident.cycle)}" if len(incident.cycle) > 1 else doing
     elif incident.kind == "loop":
         what, doing = (
             f"repeats {' → '.join(incident.cycle)}",
@@ -69,7 +70,7 @@ def of_users(incident: Incident, symbol_share: float, units: Units) -> Incident:
     where = f" in {incident.group}" if incident.group else ""
     rest = f"{where} {what}{doing}, {units.time(incident.began, _SINCE)}"
     if incident.kind == "cohort":
-        who = anyone = counted(count, "alike user")
+        who = anyone = counted(incident.user_count, "alike user")
     else:
         who, anyone = incident.users[0], "A user"
     return replace(incident, summary=who + rest, headline=anyone + rest)

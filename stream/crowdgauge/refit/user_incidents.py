@@ -178,7 +178,7 @@ class UserIncidents:
         symbol, share = (cycle[0], 1.0) if cycle else watched.main_symbol(keys, found.began)
         group = before.group if before else self._groups.get(found.group) or watched.group_of(keys)
         incident = Incident(
-            kind=found.kind,
+            kind="cohort" if found.kind == "wave" else found.kind,
             stream=self._stream,
             window=self._judged,
             group=group,

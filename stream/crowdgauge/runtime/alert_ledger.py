@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from crowdgauge.published import ServiceStatus
 from crowdgauge.quantities import Units
-from crowdgauge.report import Incident
-from crowdgauge.views.alerts import NAMES, OF_ONE_USER, STORM, Alert, alert_of, storm_alert
+from crowdgauge.report import OF_ONE_USER, Incident
+from crowdgauge.views.alerts import NAMES, STORM, Alert, alert_of, storm_alert
 
 RESEND_SECONDS = 15.0  # Alertmanager forgets its alerts at a restart, and has them again this soon.
 # An alert lasts so long unless it is renewed. Longer would bridge a slower restart of ours, and

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from crowdgauge.printable import printable
 from crowdgauge.quantities import Units, percent
-from crowdgauge.report import Incident
+from crowdgauge.report import OF_ONE_USER, Incident
 
 # Causes come before effects. A surge may become a heavy user, and labels must not change,
 # so the two have one name.
@@ -23,7 +23,6 @@ NAMES = {
     "mix_change": "CrowdgaugeSymbolMixChanged",
 }
 STORM = "CrowdgaugeManyHeavyUsers"
-OF_ONE_USER = ("heavy_user", "user_surge", "loop")
 OF_USERS = (*OF_ONE_USER, "cohort")
 
 _NAMED = 10  # users in one alert; its page has the rest

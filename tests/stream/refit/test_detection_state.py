@@ -38,8 +38,8 @@ class Service:
             self.refitter.restore(saved["refitter"])
             self.read = saved["read"]
 
-    def refit_at(self, seconds):
-        rows = LOG[self.read : int(LOG.time.searchsorted(START + seconds))]
+    def refit_at(self, seconds, log=LOG):
+        rows = log[self.read : int(log.time.searchsorted(START + seconds))]
         self.read += len(rows)
         columns = {"user": rows.user, "symbol": rows.action}
         texts = {role: Text.of([v.encode() for v in values]) for role, values in columns.items()}
@@ -60,11 +60,11 @@ class Service:
         return self.refitter.history.incidents
 
 
-def walked(times, restarts=False):
+def walked(times, restarts=False, log=LOG):
     service = Service()
     for seconds in times:
         service = (Service(service.saved()) if restarts and service.read else service).refit_at(
-            seconds
+            seconds, log
         )
     return service
 
@@ -125,3 +125,11 @@ def test_a_change_of_order_alone_is_reported_with_the_transition():
     first = after.symbols.changed_transitions[0]
     assert (first.previous, first.symbol) == ("view", "view")
     assert (first.usual, first.share) == pytest.approx((0.25, 0.47), abs=0.03)
+
+
+def test_a_restart_before_every_refit_keeps_a_wave_one_incident():
+    stuck = acting([f"u{i}" for i in range(12)], 600, 8, 9.5, ["login", "call"])
+    log = log_of(crowd(12, 300), stuck)
+    (wave,) = walked(TIMES, log=log).incidents
+    assert (wave.kind, wave.user_count, bool(wave.ended)) == ("cohort", 12, True)
+    assert walked(TIMES, restarts=True, log=log).incidents == (wave,)

@@ -370,6 +370,50 @@ def test_costs_that_treble_for_everyone_are_learned_within_a_day():
     assert all(each.ended for each in incidents)
 
 
+@pytest.mark.parametrize("visit", [1, 4])
+def test_a_new_price_for_everyone_opens_few_incidents_and_hides_no_scraper(visit):
+    usual = crowd(36, 600, visit=visit, seed=3)
+    dearer = usual.assign(cost=np.where(hours_in(usual.time) > 30, 10.0, 1.0))
+    scraper = acting("scraper", 5000, 31.5, 32, cost=10.0)
+    incidents = replay(dearer, scraper, weight="cost").incidents
+    wave = next(each for each in incidents if each.kind == "cohort")
+    assert (wave.user_count > 100, "surged together" in wave.summary) == (True, True)
+    assert hours_in(wave.began) == pytest.approx(30, abs=0.1)
+    assert ("heavy_user", ("scraper",)) in [(each.kind, each.users) for each in incidents]
+    assert len(incidents) <= 9
+
+
+def test_a_bad_release_that_spreads_slowly_is_one_cohort_after_its_first_few_users():
+    stuck = {f"u{i}": 30 + i / 30 for i in range(60)}
+    loops = (
+        acting(user, 120, since, 34, ["login", "call"], seed=i)
+        for i, (user, since) in enumerate(stuck.items())
+    )
+    incidents = replay(crowd(37, 600), *loops).incidents
+    (wave,) = (each for each in incidents if each.kind == "cohort")
+    assert (set(wave.users), wave.cycle) == (set(stuck), ("call", "login"))
+    assert "repeating call → login, since" in wave.summary
+    assert 34 < hours_in(wave.ended) < 35.3
+    assert max(hours_in(each.detected) for each in incidents) == hours_in(wave.detected) < 31
+
+
+def test_whoever_goes_on_after_a_wave_is_named_alone():
+    together = acting([f"u{i}" for i in range(12)], 300, 30, 31)
+    incidents = replay(crowd(36, 600), together, acting("u3", 300, 31, 36, seed=2)).incidents
+    assert [(each.kind, each.user_count, each.ended is None) for each in incidents] == [
+        ("cohort", 12, False),
+        ("heavy_user", 1, True),
+    ]
+    assert incidents[1].users == ("u3",)
+
+
+def test_regulars_who_surge_together_are_told_from_when_they_rose():
+    stuck = acting([f"u{i}" for i in range(40)], 200, 30, 32, ["login", "call"])
+    (incident,) = replay(crowd(34, 600), stuck).incidents
+    assert hours_in(incident.began) == pytest.approx(30, abs=0.1)
+    assert incident.rate * HOUR == pytest.approx(200 * incident.user_count, rel=0.15)
+
+
 def test_a_second_swarm_joins_the_first_and_does_not_displace_it():
     others = [f"other{i}" for i in range(61)]
     swarms = acting(SWARM, 20, 30, 36), acting(others, 100, 33, 38)

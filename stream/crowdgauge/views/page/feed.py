@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from crowdgauge.config.units import Duration
 from crowdgauge.published import PublishedReports, ServiceStatus
 from crowdgauge.quantities import Units
-from crowdgauge.report import Incident, Records, Report
+from crowdgauge.report import OF_ONE_USER, Incident, Records, Report
 from crowdgauge.simulation.demo import DemoStatus
 from crowdgauge.simulation.narration import Narration, narrate
 from crowdgauge.views.api import status_of, without_ids
@@ -19,7 +19,7 @@ from crowdgauge.views.groups import GroupList
 from crowdgauge.views.incident_list import IncidentList
 from crowdgauge.views.page.frame import Page, heading_of, trail_of
 from crowdgauge.views.panels.groups import groups_panel
-from crowdgauge.views.panels.incidents import OF_ONE_USER, OF_THE_AUDIENCE
+from crowdgauge.views.panels.incidents import OF_THE_AUDIENCE
 from crowdgauge.views.panels.parts import Notice, Panel, Span, Subject, View, name
 from crowdgauge.views.panels.pipeline import (
     elsewhere_notices,

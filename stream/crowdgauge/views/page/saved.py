@@ -9,10 +9,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from crowdgauge.config.units import Duration
-from crowdgauge.report import Incident, Report
+from crowdgauge.report import OF_ONE_USER, Incident, Report
 from crowdgauge.views.page.frame import Page, clipped, heading_of, trail_of
 from crowdgauge.views.panels.finished import Finished
-from crowdgauge.views.panels.incidents import MOST_LISTED, OF_ONE_USER
+from crowdgauge.views.panels.incidents import MOST_LISTED
 from crowdgauge.views.panels.parts import Panel, View, badge
 from crowdgauge.views.panels.timeline import COLUMNS, Rows, row_of, timeline_panel
 from crowdgauge.views.panels.user import user_panels

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from crowdgauge.config.units import spell
 from crowdgauge.printable import printable
 from crowdgauge.quantities import about, counted, percent
-from crowdgauge.report import Incident
+from crowdgauge.report import OF_ONE_USER, Incident
 from crowdgauge.views.panels.parts import (
     Column,
     Figure,
@@ -38,7 +38,6 @@ KINDS = {
     "audience_surge": ("many users", "has far more users than usual", "had far more users"),
     "mix_change": ("mix changed", "has an unusual mix of actions", "had an unusual mix"),
 }
-OF_ONE_USER = ("heavy_user", "loop", "user_surge")
 OF_THE_AUDIENCE = ("audience_drop", "audience_surge")
 
 
@@ -51,7 +50,7 @@ def place_of(incident: Incident) -> Place | None:
 
 
 def kind_of(incident: Incident) -> Span:
-    label = badge(KINDS[incident.kind][0], "bad" if incident.ended is None else "plain")
+    label = badge(_words_for(incident)[0], "bad" if incident.ended is None else "plain")
     return replace(label, to=place_of(incident))
 
 
@@ -61,10 +60,16 @@ def title_of(incident: Incident) -> list[str | Span]:
         who = f"{incident.user_count or len(incident.users):,} alike users"
     elif incident.kind in OF_ONE_USER:
         who = name(incident.users[0], "user") if incident.users else "A user"
-    _, doing, did = KINDS[incident.kind]
-    if incident.kind == "user_surge" and not incident.usual_rate:
-        doing, did = "is unusually busy for a newcomer", "was unusually busy for a newcomer"
+    _, doing, did = _words_for(incident)
     return [who, f" {doing if incident.ended is None else did}"]
+
+
+def _words_for(incident: Incident) -> tuple[str, str, str]:
+    if incident.is_mass_surge:
+        return "mass surge", "surged together", "surged together"
+    if incident.kind == "user_surge" and not incident.usual_rate:
+        return "surge", "is unusually busy for a newcomer", "was unusually busy for a newcomer"
+    return KINDS[incident.kind]
 
 
 def sentence_of(incident: Incident, linked: bool = True) -> list[str | Span]:
@@ -186,7 +191,7 @@ def members_panel(incident: Incident) -> Panel | None:
     return Panel(
         "members",
         "Members",
-        f"{counted(members, 'user')} who act alike, each of them under the limit.",
+        f"{counted(members, 'user')} who began together. Any who stand out are named apart.",
         tables=[Table([Column("User")], rows, shown=18)],
         notes=[rest] * (members > len(rows)),
     )
