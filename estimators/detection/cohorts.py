@@ -31,7 +31,8 @@ _UNLIKE = 3  # times that, for one who was not found with them
 _FILLS_THE_WATCH = 1 / 4  # of the watched users; a cohort this large may have pushed others out
 _SIZES = 32  # half octaves of a count
 _ALIKE = 3  # neighbouring sizes, so the counts in a cell differ by a factor of under 3
-_SMALLEST = 3  # the size of 3 events; with fewer, users cannot be told to be alike
+# Users with fewer than 3 events are all alike, so their cells must be this much fuller.
+_BRIEF, _BRIEF_MARGIN, _FEWEST_BRIEF = 3, 2.0, 50
 _SHOW_THEIR_PACE = 9  # events each; members with fewer were picked partly for their luck
 _STAYS = np.array([1, 2, 4, 7])  # the least twelfths in which a cell's users acted
 _TOGETHER = (3, TWELFTHS)  # twelfths within which they arrived
@@ -66,9 +67,9 @@ class Strangers(NamedTuple):
 def least_size(seen: Activity) -> int:
     """Return the smallest size of which all users are watched."""
     if seen.users <= len(seen.keys) or not len(seen.keys):
-        return _SMALLEST
+        return 0
     cheapest = np.argpartition(seen.totals, len(seen.keys) // 20)[: len(seen.keys) // 20 + 1]
-    return max(int(_size_of(np.median(seen.counts[cheapest].sum(axis=1)))) + 1, _SMALLEST)
+    return max(int(_size_of(np.median(seen.counts[cheapest].sum(axis=1)))) + 1, _BRIEF)
 
 
 def usual_rate(seen: Activity, peaks: Floats) -> float | None:
@@ -146,19 +147,24 @@ class Cohorts:
 
     def _has_crowded_cell(self, seen: Activity, new: Strangers) -> bool:
         """Make no allowance for a busy day, since a cohort's unnamed ids look like one."""
-        cells, usual = _cells(new.by_arrival(), least_size(seen)), self._daily.usual[:-2]
+        cells, usual = self._cells_now(seen, new.by_arrival()), self._daily.usual[:-2]
         return bool(self._strengths(cells, usual.reshape(_CELLS)).max() >= HOLDS_AT)
+
+    def _cells_now(self, seen: Activity, before: Floats) -> Floats:
+        """If a usual day's users are all watched, a flood that is not is judged by what is."""
+        return _cells(before, 0 if self._daily.usual[-2] <= len(seen.keys) else least_size(seen))
 
     def _strengths(self, cells: Floats, usual: Floats) -> Floats:
         margin = MARGIN * self._daily.caution**0.5
         thresholds = margin * (usual + FAR_Z * np.sqrt(usual + 1) / MARGIN)
+        thresholds[:_BRIEF] = np.maximum(_BRIEF_MARGIN * thresholds[:_BRIEF], _FEWEST_BRIEF)
         return np.asarray(np.nan_to_num(cells / np.maximum(thresholds, FEWEST_MEMBERS)))
 
     def _clearest(self, seen: Activity, new: Strangers) -> tuple[float, Keys]:
         if len(new.keys) < FEWEST_MEMBERS or not self._daily.windows:
             return 0.0, new.keys[:0]
         before, peaks = new.by_arrival(), self._daily.usual
-        cells = _cells(before, least_size(seen))
+        cells = self._cells_now(seen, before)
         # When everyone else is more than usual too, it is a busy day and no cohort.
         busier = np.maximum(
             (seen.users - cells) / (peaks[-2] + 1), (len(new.keys) - cells) / (peaks[-1] + 3)

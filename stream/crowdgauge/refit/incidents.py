@@ -62,7 +62,7 @@ def of_users(incident: Incident, symbol_share: float, units: Units) -> Incident:
             f", at {units.rate(rate)}" * (rate > 0),
         )
     elif incident.usual_rate == 0:
-        what = f"was not seen before, and {pace} more steadily than newcomers do"
+        what = f"has no usual rate yet, and {pace} more steadily than newcomers do"
     elif incident.usual_rate is not None:
         what = f"{pace} against their usual peak of {units.amount(incident.usual_rate)}"
     else:

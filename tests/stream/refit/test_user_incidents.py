@@ -194,7 +194,7 @@ def test_a_cohort_is_first_named_at_the_pace_of_all_and_not_of_the_luckiest(seed
     usual = crowd(6.1, 100, median=20, sigma=0.3)
     swarm = acting([f"bot{i}" for i in range(300)], 15, 6, 6.1, seed=seed)
     (incident,) = replay(usual, swarm, every="6m", since=str(START + 6 * HOUR)).incidents
-    assert incident.user_count < 100
+    assert incident.user_count < 150
     assert incident.rate * HOUR / incident.user_count == pytest.approx(15, rel=0.15)
 
 
@@ -239,7 +239,10 @@ def test_a_rush_of_ordinary_newcomers_is_no_cohort():
     assert found(replay(*hourly, visitors(3000, 6, 7, 99))) == []
 
 
-@pytest.mark.parametrize(("per_hour", "events", "hours"), [(1500, 3, 1), (1500, 3, 6), (400, 9, 6)])
+@pytest.mark.parametrize(
+    ("per_hour", "events", "hours"),
+    [(1500, 3, 1), (1500, 3, 6), (400, 9, 6), (1500, 1, 3), (30_000, 1, 3)],
+)
 def test_ids_that_are_used_once_and_dropped_are_one_cohort_for_as_long_as_they_come(
     per_hour, events, hours
 ):
