@@ -31,7 +31,7 @@ def described(
         had = f"is {found.observed:.0%} of the events"
         what = f"{found.symbol} {had} against a usual {found.usual:.0%}"
     else:
-        had = f"had {found.observed:,.0f} users in {spell(found.span)}"
+        had = f"had {counted(found.observed, 'user')} in {spell(found.span)}"
         what = f"{stream if group is None else group} {had} against a usual {found.usual:,.0f}"
     return Incident(
         kind=found.kind,

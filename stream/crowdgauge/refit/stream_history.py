@@ -1,6 +1,5 @@
 """A stream's memory: a history for each window, and the incidents that they have found."""
 
-import math
 import threading
 from collections import deque
 from collections.abc import Mapping
@@ -13,22 +12,16 @@ from crowdgauge.config.model import Counting
 from crowdgauge.config.units import SECOND
 from crowdgauge.decode.text import Keys
 from crowdgauge.refit.activity import forecasts_of
+from crowdgauge.refit.audience_incidents import AudienceIncidents
 from crowdgauge.refit.fits import Fits, refit
-from crowdgauge.refit.incidents import INCIDENTS_KEPT, described, judged_window, with_id
-from crowdgauge.refit.observation import (
-    BUSIEST,
-    history_time,
-    observation_of,
-    steps_of_the_busiest,
-)
+from crowdgauge.refit.incidents import judged_window
+from crowdgauge.refit.observation import BUSIEST, history_time, observation_of
 from crowdgauge.refit.stages import alone
 from crowdgauge.refit.unused_limits import UnusedLimits
 from crowdgauge.refit.user_incidents import UserIncidents
 from crowdgauge.report import ForecastRecord, Incident
 from crowdgauge.state.format import State
 from crowdgauge.store.detail import WATCHED, Detail
-from crowdgauge.store.groups import NO_GROUP
-from crowdgauge.store.key_index import positions
 from crowdgauge.store.ring import Ring
 from crowdgauge.store.snapshot import WindowSnapshot, key_array
 from crowdgauge.store.summary import Summaries, Summary
@@ -63,14 +56,12 @@ class StreamHistory:
         self._groups = _groups_kept(config)
         self._histories = {name: self._blank(name) for name in rings}
         self._judged = judged_window({name: ring.length for name, ring in rings.items()})
-        self._judged_at = -math.inf
         self._fits: dict[str, Fits] = {}  # of the last window that closed
-        self._names: dict[int, str] = {}  # of groups that have been among the largest, by key
         self._recent = {name: deque[Observation](maxlen=_REPEATED) for name in rings}
         self._postponed = {name: deque[WindowSnapshot](maxlen=REMEMBERED + 1) for name in rings}
         self._present: int | None = None
         self.stops_left: float = _BACKLOG_STOPS
-        self._of_audience: tuple[Incident, ...] = ()
+        self._of_audience = AudienceIncidents(stream, self._judged, config.timezone, self._groups)
         self._of_users = UserIncidents(stream, config, rings, self._judged)
         self.incidents: tuple[Incident, ...] = ()  # of both, in the order of their detection
         self.heavy_users = self._of_users.heavy_users()  # replaced whole, like `incidents`
@@ -207,7 +198,7 @@ class StreamHistory:
     def usual_groups(self, window: WindowSnapshot) -> dict[int, tuple[str, Estimate]]:
         """Return the name and the usual users of every group that has a history, by key."""
         with self.lock:
-            names = dict(self._names)
+            names = dict(self._of_audience.names)
             usual = self._usual_users_of(window, key_array(*names))
         return {key: (names[key], each) for key, each in usual.items()}
 
@@ -234,9 +225,9 @@ class StreamHistory:
             return {
                 "histories": [history.state() for history in self._histories.values()],
                 "filled": [self._rings[name].length for name in self.filled],
-                "incidents": msgspec.to_builtins(self._of_audience),
+                "incidents": msgspec.to_builtins(self._of_audience.incidents),
                 "users": self._of_users.state(),
-                "names": list(self._names.items()),
+                "names": list(self._of_audience.names.items()),
                 "limited_groups": self.unused_limits.state(),
             }
 
@@ -247,7 +238,7 @@ class StreamHistory:
                 for name, ring in self._rings.items():
                     if saved["window"] == ring.length / SECOND:
                         self._adopt(name, saved, state)
-            self._names = dict(state["names"]) | self._names
+            self._of_audience.names = dict(state["names"]) | self._of_audience.names
             self.unused_limits.restore(state.get("limited_groups", ()))
 
     def take_over(self, records: State) -> None:
@@ -282,7 +273,7 @@ class StreamHistory:
         return {key: each for key, each in zip(keys.tolist(), usual, strict=True) if each}
 
     def _list_incidents(self) -> None:
-        both = *self._of_audience, *self._of_users.incidents
+        both = *self._of_audience.incidents, *self._of_users.incidents
         self.incidents = tuple(sorted(both, key=Incident.turn))
         self.heavy_users = self._of_users.heavy_users()
 
@@ -300,11 +291,7 @@ class StreamHistory:
             for seen in self._recent[name]:
                 history.observe(seen)
             if name == self._judged:
-                taken: set[str] = set()
-                self._of_audience = tuple(
-                    with_id(each, (each.kind, each.group), taken)
-                    for each in msgspec.convert(state["incidents"], list[Incident])
-                )
+                self._of_audience.restore(state["incidents"])
             if "users" in state:  # which checkpoints up to version 3 lack
                 self._of_users.restore(name, state["users"])
             self._list_incidents()
@@ -312,42 +299,8 @@ class StreamHistory:
             self.filled = self.filled | {name}
 
     def _judge(self, window: WindowSnapshot, seen: Observation) -> None:
-        if window.window != self._judged or seen.end <= self._judged_at or window.ring.origin:
-            return
-        self._judged_at = seen.end
-        self._remember_names(window)
-        seen = replace(seen, busiest=steps_of_the_busiest(window))
-        for found in self._histories[self._judged].judge(seen):
-            group = (
-                None
-                if found.group is None
-                else self._names.get(found.group, f"#{found.group:016x}")
-            )
-            new = described(found, self._stream, self._judged, group, self._config.timezone)
-            others = [
-                e
-                for e in self._of_audience
-                if (e.kind, e.group, e.ended) != (new.kind, new.group, None)
-            ]
-            new = with_id(new, (new.kind, new.group), {each.id for each in others})
-            self._of_audience = tuple(sorted([*others, new], key=Incident.turn)[-INCIDENTS_KEPT:])
+        if self._of_audience.judge(self._histories[self._judged], window, seen):
             self._list_incidents()
-
-    def _remember_names(self, window: WindowSnapshot) -> None:
-        """A group that falls silent leaves the window, and its name with it."""
-        largest = window.sizes[np.argsort(-window.sizes.events)[: self._groups]]
-        known = np.fromiter(self._names, np.uint64, len(self._names))
-        new = largest[positions(largest.group, known) < 0]
-        self._names |= zip(
-            new.group.tolist(), (name or NO_GROUP for name in new.name.strings()), strict=True
-        )
-        if len(self._names) > 20 * self._groups:
-            usual = self._histories[self._judged].usual_users_of(list(self._names), self._judged_at)
-            kept = {
-                *largest.group.tolist(),
-                *(key for key, each in zip(self._names, usual, strict=True) if each),
-            }
-            self._names = {key: name for key, name in self._names.items() if key in kept}
 
 
 def _turns(ring: Ring, stop: int) -> bool:
