@@ -28,23 +28,35 @@ def gather(seen: Activity, peaks: Floats, cases: Cases, due: Sequence[Case]) -> 
         for case in due
         if case.finding.kind != "cohort" and not case.finding.is_set and case.user not in in_cohort
     ]
-    joining = _opened_together(mild, since)
+    known = set(seen.keys[peaks > 0].tolist()) if mild else set()
+    joining = _opened_together(mild, since, known)
     members = joining.union(latest.finding.users if latest else ())
-    theirs = [case for case in mild if case.user in members]
+    theirs = _of(mild, members)
     if not theirs:
         return []
-    over = [case.finding.strength if case.finding.kind == "heavy_user" else 1 for case in theirs]
-    typical = float(np.quantile(over, 0.75, method="lower"))
-    strength = max(typical, latest.finding.strength) if latest else typical
-    for case, own in zip(theirs, over, strict=True):
-        case.in_wave = own < MEMBERS_OVER * strength
+    # A common cause can take regulars far over the limit. Newcomers who go that far are scrapers.
+    strength, regulars = latest.finding.strength if latest else 1.0, _of(theirs, known)
+    if len(regulars) >= FEWEST_MEMBERS:
+        typical = np.quantile([_times_over(case) for case in regulars], 0.75, method="lower")
+        strength = max(strength, float(typical))
+    for case in theirs:
+        case.in_wave = _times_over(case) < MEMBERS_OVER * strength
     present = {case.user for case in theirs}
     if latest and latest.ended is None and 2 * len(present) >= FEWEST_MEMBERS:
         wave = _described(seen, peaks, members, latest.finding.began, strength)
         worst = max(wave, latest.finding, key=lambda each: each.rate)
         return [replace(wave, rate=worst.rate, share=worst.share)]
     began = float(np.quantile([case.finding.began for case in theirs], 0.25))
-    return [_described(seen, peaks, present, began, strength)] if joining else []
+    speaks_for_any = joining and any(case.in_wave and not case.announced for case in theirs)
+    return [_described(seen, peaks, present, began, strength)] if speaks_for_any else []
+
+
+def _of(cases: Sequence[Case], users: set[int]) -> list[Case]:
+    return [case for case in cases if case.user in users]
+
+
+def _times_over(case: Case) -> float:
+    return case.finding.strength if case.finding.kind == "heavy_user" else 1.0
 
 
 def _described(
@@ -57,9 +69,14 @@ def _described(
     return Finding("wave", tuple(sorted(users)), strength, began, rate, share, usual=usual)
 
 
-def _opened_together(cases: Sequence[Case], since: float) -> set[int]:
-    """Return the users with a case that has opened since then, if enough are of the same sort."""
-    recent = [case for case in cases if case.detected > since]
-    loops = {case.user for case in recent if case.finding.kind == "loop"}
-    rates = {case.user for case in recent if case.finding.kind != "loop"}
-    return {user for users in (loops, rates) if len(users) >= FEWEST_MEMBERS for user in users}
+def _opened_together(cases: Sequence[Case], since: float, known: set[int]) -> set[int]:
+    """Return the users with a case that has opened since then, if enough are of the same sort.
+
+    The `known` must be enough by themselves, so that a run of new ids cannot hide a leaked key.
+    """
+    recent, together = [case for case in cases if case.detected > since], set()
+    for of_loops in (True, False):
+        users = {case.user for case in recent if (case.finding.kind == "loop") == of_loops}
+        users = users if len(users & known) >= FEWEST_MEMBERS else users - known
+        together |= users if len(users) >= FEWEST_MEMBERS else set()
+    return together

@@ -400,6 +400,16 @@ def test_a_bad_release_that_spreads_slowly_is_one_cohort_after_its_first_few_use
     assert max(hours_in(each.detected) for each in incidents) == hours_in(wave.detected) < 31
 
 
+@pytest.mark.parametrize(("per_hour", "alone"), [(600, range(8)), (20_000, [48])])
+def test_a_run_of_new_scrapers_is_a_wave_if_they_are_mild_and_hides_no_leaked_key(per_hour, alone):
+    scrapers = (acting(f"s{i}", per_hour, 30 + i / 12, 30.3 + i / 12, seed=i) for i in range(48))
+    key = acting("key", 2, 0, 30), acting("key", 100, 32, 34, seed=2)
+    incidents = replay(crowd(35, 600), *scrapers, *key).incidents
+    assert ("user_surge", ("key",)) in [(each.kind, each.users) for each in incidents]
+    assert {f"s{i}" for i in range(48)} <= {user for each in incidents for user in each.users}
+    assert sum(each.kind == "heavy_user" for each in incidents) in alone
+
+
 def test_whoever_goes_on_after_a_wave_is_named_alone():
     together = acting([f"u{i}" for i in range(12)], 300, 30, 31)
     incidents = replay(crowd(36, 600), together, acting("u3", 300, 31, 36, seed=2)).incidents
