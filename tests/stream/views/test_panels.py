@@ -233,6 +233,15 @@ def test_a_long_timeline_keeps_its_spikes_and_breaks_at_an_outage():
     assert [5999 * 300 <= each[0] < 6200 * 300 for each in points if len(each) == 1] == [True]
 
 
+def test_a_series_with_fewer_rows_than_the_others_keeps_them_all():
+    ends = 60.0 * np.arange(2000)
+    rows = {"end": ends, "users": np.random.default_rng(1).integers(400, 500, 2000).astype(float)}
+    rows |= dict.fromkeys(("usual_users_low", "usual_users_high", "new_users"), ends * np.nan)
+    rows["actual_new_users"] = np.where(ends % 3600 == 0, ends / 3600, np.nan)
+    chart = timeline_panel(Subject(REPORT, Units(), ()), rows, (0, 3e6), 100, ()).chart
+    assert [value for _, value in chart.series[1].points] == list(range(34))
+
+
 def test_ticks_are_round_local_times_through_a_change_of_clocks():
     start = 1792879200  # midnight in Berlin, on the Sunday that has 25 hours
     ticks = time_ticks(start - 60, start + 25 * 3600, Units(timezone="Europe/Berlin"))

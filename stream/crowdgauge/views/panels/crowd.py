@@ -47,7 +47,7 @@ def figures_panel(subject: Subject, truth: Truth | None = None) -> Panel | None:
 def _figures(activity: ActivityReport, subject: Subject, truth: Truth | None) -> Iterator[Figure]:
     units, seconds, usual = subject.units, subject.seconds, activity.usual_users
     once = f"{activity.profile.get(1, 0):,} of them acted only once" if activity.events else ""
-    meaning = f"usually {span_of(usual)} at this time of the week" if usual else once
+    meaning = f"usually {span_of(usual)} at this time" if usual else once
     yield Figure("Users", f"{activity.users_seen:,}", meaning)
     busiest = (activity.top_shares or {}).get("1")
     spread = "" if busiest is None else f"the busiest 1% of users make {percent(busiest)}"

@@ -59,10 +59,11 @@ def timeline_panel(
 
     def drawn(*columns: str, later: float = 0) -> list[tuple[float, ...]]:
         """A forecast is drawn `later` than it was made, at the time that it is about."""
-        shown = _thinned(np.flatnonzero(known & (first <= ends + later)), rows[measure], points)
-        values = np.column_stack([rows[column][shown] for column in columns])
+        values = np.column_stack([rows[column] for column in columns])
+        usable = known & (first <= ends + later) & ~np.isnan(values).any(axis=1)
+        shown = _thinned(np.flatnonzero(usable), rows[measure], points)
         is_count = columns[0] in (measure, "actual_new_users")
-        return _points(ends[shown] + later, values, is_count)
+        return _points(ends[shown] + later, values[shown], is_count)
 
     series = [Series(measure.title(), "line", "accent", drawn(measure))]
     if report.activity:
@@ -132,11 +133,9 @@ def _thinned(rows: np.typing.NDArray[np.intp], values: Floats, points: int) -> l
 
 def _points(times: Floats, values: Floats, exact: bool) -> list[tuple[float, ...]]:
     """Round as the figures are rounded, and break the line where rows are missing."""
-    known = ~np.isnan(values).any(axis=1)
-    times, values = times[known], values[known].round()
     gap = 6 * float(np.median(np.diff(times))) if len(times) > 2 else math.inf
     points: list[tuple[float, ...]] = []
-    for time, row in zip(times.tolist(), values.tolist(), strict=True):
+    for time, row in zip(times.tolist(), values.round().tolist(), strict=True):
         if points and time - points[-1][0] > gap:
             points.append((time - 1,))
         points.append((time, *(int(y) if exact else int(about(y).replace(",", "")) for y in row)))
