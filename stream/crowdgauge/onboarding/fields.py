@@ -54,7 +54,8 @@ def propose(sample: Sample, config: Counting) -> Proposal:
         for path in holders_in(sample.unwrapped(config, "json")[0]):
             with suppress(UserError):  # What lies there is no record.
                 inner = _proposal(sample, replace(config, records=path))
-                if "time" in inner.settings and inner.user_score > best.user_score:
+                has_own_user = inner.settings.get("user") != best.settings.get("user")
+                if "time" in inner.settings and has_own_user and inner.user_score > best.user_score:
                     best = inner
                     best.settings["records"] = path
                     best.comments["records"] = ["The events lie within this field."]

@@ -127,7 +127,9 @@ def _as_symbol(column: Column) -> tuple[float, str]:
         weight = max(weight, _ROUTES)
     personal = not weight and not WHO.keys().isdisjoint(words_of(column.name))
     few = distinct <= max(filled / 5, 20 if weight >= 0.7 else min(filled / 2, 5) if weight else 0)
-    if personal or _is_measure(column) or not few or max(map(len, column.values)) > 200:
+    # Prose is long in many records. A scanner's odd URL is long in one.
+    prose = sum(count for value, count in column.values.items() if len(value) > 200) > filled / 100
+    if personal or prose or _is_measure(column) or not few:
         return 0, ""
     if any(is_address(value) or _EMAIL.search(value) for value in column.values):
         return 0, ""

@@ -43,6 +43,23 @@ def test_the_flags_that_are_printed_and_the_config_of_init_give_the_same(crowdga
     assert counts(crowdgauge("analyze", "-c", "crowdgauge.yml", path, "--json")[1]) == RIGHT
 
 
+def test_a_scanners_long_url_does_not_change_the_fields(crowdgauge):
+    events = [*logs.EVENTS * 10, logs.EVENTS[-1]._replace(path="/" + "x" * 3000)]
+    err = crowdgauge("analyze", saved(map(logs.WRITERS["combined"][1], events)))[2]
+    assert err.endswith("--symbol path\n")
+
+
+def test_a_servers_own_messages_are_not_taken_to_hold_its_requests(crowdgauge):
+    started = [json.dumps({"ts": logs.START, "msg": "maxprocs: Leaving GOMAXPROCS=2"})] * 5
+    requests = (
+        f"{e.at('%Y/%m/%d %T.000')}\tINFO\thttp.log.access\thandled request\t"
+        + logs.WRITERS["caddy"][1](e)
+        for e in logs.EVENTS
+    )
+    _, out, err = crowdgauge("analyze", saved([*started, *requests]), "--json")
+    assert (counts(out), "--records" in err) == (RIGHT, False)
+
+
 UVICORN = {
     "in docker": logs.docker,
     "in syslog": logs.WRAPPERS["rsyslog"],
