@@ -60,7 +60,7 @@ def _without_arrivals(costs: Floats, users: Floats, size: float, attendance: Att
     arrived = size * arrivals / attendance.size
     cost = (costs @ users) * extra / events.sum() / arrived
     alike = (cost / ALIKE < costs) & (costs < cost * ALIKE)
-    share = arrived / max(users @ alike, 1)
+    share = arrived / max(float(users @ alike), 1)
     return users * (1 - alike * min(share, 0.99)) if share < ALIKE else users.copy()
 
 

@@ -80,7 +80,7 @@ class Activity:
         """The mean cost of an event."""
         return self.cost / max(self.events, 1)
 
-    def share(self, rates: Floats, totals: Floats) -> Floats:
+    def share(self, rates: Floats | float, totals: Floats | float) -> Floats:
         """Return the part of the traffic made at these rates, by users with such window totals."""
         others = np.maximum(self.cost - totals, 0) / max(self.observed, 1e-6)
         return np.asarray(rates / np.maximum(rates + others, 1e-300))

@@ -132,7 +132,7 @@ class Cohorts:
         if self._unwatched_members(seen, len(users)):
             return cohort  # Its rate is estimated for all who are like it, named or not.
         rate = cohort.rate + seen.cost_since(began, joining) / seen.seconds_since(began)
-        share = seen.share(np.array(rate), seen.totals[members | joining].sum()).item()
+        share = seen.share(rate, seen.totals[members | joining].sum()).item()
         return replace(cohort, rate=rate, share=max(share, cohort.share))
 
     def learn(self, end: float, new: Strangers, users: int, least: int) -> None:
@@ -208,7 +208,7 @@ class Cohorts:
             rate = float(cost / seconds)
         else:
             rate = cost / seconds / _luck(seen, new, rows, began)
-        share = seen.share(np.array(rate), np.array(cost)).item()
+        share = seen.share(rate, cost).item()
         users = tuple(members.tolist())
         return Finding("cohort", users, strength, began, rate, share, usual=usual, size=float(cost))
 

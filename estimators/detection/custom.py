@@ -39,7 +39,7 @@ class Custom:
         return repeats <= self._by_luck[start, stop]
 
     def _reached_by_luck(self, start: int, stop: int) -> float:
-        if _is_common(self._taken.sum(), self._chances.sum()):
+        if _is_common(int(self._taken.sum()), int(self._chances.sum())):
             return math.inf
         taken, chances = (
             np.bincount(self._whose, each[:, start:stop].sum(axis=1))
@@ -55,9 +55,9 @@ class Custom:
     def _are_suspects_like_the_rest(self) -> bool:
         """When all whose steps are kept are suspects, only the whole window's counts are left."""
         previous, action, counts = self._seen.all_steps
-        chances, taken = (counts[each].sum() for each in self._matching(previous, action))
+        chances, taken = (int(counts[each].sum()) for each in self._matching(previous, action))
         their_chances, theirs = (
-            self._seen.steps.counts[each & self._suspected].sum()
+            int(self._seen.steps.counts[each & self._suspected].sum())
             for each in (self._could, self._did)
         )
         return _is_common((taken - theirs) * their_chances / theirs, chances - their_chances)

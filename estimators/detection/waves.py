@@ -64,7 +64,7 @@ def _described(
 ) -> Finding:
     rows = np.isin(seen.keys, np.array(list(users), np.uint64))
     rate = seen.cost_since(began, rows) / seen.seconds_since(began)
-    share = seen.share(np.array(rate), seen.totals[rows].sum()).item()
+    share = seen.share(rate, seen.totals[rows].sum()).item()
     usual = usual_rate(seen, peaks[rows])
     return Finding("wave", tuple(sorted(users)), strength, began, rate, share, usual=usual)
 

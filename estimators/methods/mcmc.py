@@ -69,7 +69,7 @@ def sampled_em(profile: Profile, slots: int | None, limits: Limits, warm: object
         change = users * absent - average[:, 0]
         change = np.minimum(change, np.maximum(events / QUIETEST - users, 0))
         unseen = np.maximum(table[:, 0] + change, 0)
-        users = table[:, 1:].sum(axis=1) + _within_class(unseen, profile, limits)
+        users = table[:, 1:].sum(axis=1, dtype=np.float64) + _within_class(unseen, profile, limits)
         means = np.clip(events / np.maximum(users, 1), *bounds)
         history.append((events, users))
     # The last rounds differ mostly by the chain's noise, which their average removes.
