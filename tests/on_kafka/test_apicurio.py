@@ -13,9 +13,9 @@ from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import SerializationContext
 from crowdgauge.config.load import from_file
 
-from tests.rig.kafka import QUICK_START, free_ports
+from tests.rig.kafka import QUICK_START
 from tests.rig.registry import frame, message_class
-from tests.rig.service import Service, fetch, until
+from tests.rig.service import Service, fetch, free_port, until
 
 EVENTS = [{"user": {"id": f"u{i % 50}"}, "action": ["view", "buy"][i < 100]} for i in range(1000)]
 PROTOS = {
@@ -31,7 +31,7 @@ PROTOS = {
 
 @pytest.fixture(scope="module")
 def url():
-    (jar,), (port,) = Path(sys.prefix, "apicurio").glob("*-runner.jar"), free_ports(1)
+    (jar,), port = Path(sys.prefix, "apicurio").glob("*-runner.jar"), free_port()
     listen = "-Dquarkus.http.host=127.0.0.1", f"-Dquarkus.http.port={port}"
     url = f"http://127.0.0.1:{port}/apis/ccompat/v6"
     with subprocess.Popen(["java", *QUICK_START, *listen, "-jar", jar]) as registry:
