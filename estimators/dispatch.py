@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from estimators.fit import Fit
+from estimators.fit import Fit, Warm
 from estimators.limits import Limits
 from estimators.methods import baselines, levels, lp, mcmc, smooth
 from estimators.methods.interface import Method, Solution
@@ -32,7 +32,7 @@ def fit_poisson(
     counts: ArrayLike | Profile,
     duration: float = 1.0,
     method: str = "smooth",
-    warm: Fit | None = None,
+    warm: Warm = None,
     sample_rate: float = 1.0,
     *,
     users: float | Bounds | None = None,
@@ -40,10 +40,11 @@ def fit_poisson(
 ) -> Fit:
     """Estimate the rates of all users, from the event counts of those who acted in `duration`.
 
-    `warm` is an earlier fit, which saves time if the profile has changed little. `sample_rate` is
-    the chance that an event was kept. `users` is the number of users, if known, or its (least,
-    most); `rates` bounds each user's rate. A bound may be None. The model is that of Acharya, Das,
-    Jafarpour, Orlitsky and Pan, "Estimating Multiple Concurrent Processes".
+    `warm` is an earlier fit, which saves time if the profile has changed little, or a list of fits
+    to try in turn. `sample_rate` is the chance that an event was kept. `users` is the number of
+    users, if known, or its (least, most); `rates` bounds each user's rate. A bound may be None. The
+    model is that of Acharya, Das, Jafarpour, Orlitsky and Pan, "Estimating Multiple Concurrent
+    Processes".
 
     >>> fit_poisson([8, 6, 3], duration=2, method="empirical").rates.tolist()
     [4.0, 3.0, 1.5]
@@ -59,7 +60,7 @@ def fit_bernoulli(
     counts: ArrayLike | Profile,
     slots: int,
     method: str = "smooth",
-    warm: Fit | None = None,
+    warm: Warm = None,
     *,
     users: float | Bounds | None = None,
     rates: Bounds | None = None,
@@ -83,7 +84,7 @@ def fit_bernoulli(
 def fit_distribution(
     counts: ArrayLike | Profile,
     method: str = "smooth",
-    warm: Fit | None = None,
+    warm: Warm = None,
     *,
     users: float | Bounds | None = None,
     rates: Bounds | None = None,
@@ -132,19 +133,20 @@ def _fit(
     slots: int | None,
     sample_rate: float,
     method: str,
-    warm: Fit | None,
+    warm: Warm,
     users: float | Bounds | None,
     rates: Bounds | None,
 ) -> Fit:
     if method not in _SOLVERS:
         raise ValueError(f"there is no method {method!r}; choose from {', '.join(METHODS)}")
-    if warm is not None and not isinstance(warm, Fit):
-        raise ValueError(f"warm must be an earlier Fit or None, not a {type(warm).__name__}")
+    earlier = warm if isinstance(warm, list | tuple) else () if warm is None else (warm,)
+    if not all(isinstance(each, Fit) for each in earlier):
+        raise ValueError(f"warm must be a Fit or a list of them, not a {type(warm).__name__}")
     exposure = duration * sample_rate
     limits = _limits(profile, exposure, slots, users, rates)
-    state = warm.solution.warm if warm is not None and warm.method == method else None
+    starts = (each.solution.warm for each in earlier if each.method == method)
     if profile.users:
-        solution = _SOLVERS[method](profile, slots, limits, state)
+        solution = _SOLVERS[method](profile, slots, limits, starts)
     else:
         solution = Solution(np.zeros(0), np.zeros(0))
     means, sizes = merged(solution.means, solution.multiplicities)

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -170,7 +171,7 @@ class Fit:
 
     @cached_property
     def _smooth_posterior(self) -> Posterior:
-        posterior = smooth.solve(self.profile, self.slots, self.limits, None).posterior
+        posterior = smooth.solve(self.profile, self.slots, self.limits, ()).posterior
         assert posterior is not None
         return posterior
 
@@ -186,6 +187,9 @@ class Fit:
         if self.slots is not None and (checked > self.slots).any():
             raise ValueError(f"a count of {checked.max()} exceeds the {self.slots} slots")
         return checked
+
+
+Warm: TypeAlias = Fit | list[Fit] | tuple[Fit, ...] | None  # the earlier fits to start from
 
 
 def not_negative(value: float, name: str) -> float:

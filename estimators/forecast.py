@@ -20,7 +20,7 @@ from estimators.attendance import Attendance
 from estimators.compiled import loop
 from estimators.dispatch import fit_bernoulli, fit_poisson
 from estimators.estimate import Estimate
-from estimators.fit import Fit, not_negative
+from estimators.fit import Fit, Warm, not_negative
 from estimators.mixture.uncertainty import NOISE
 from estimators.outlook import departures
 from estimators.outlook.volume import Volume
@@ -118,7 +118,7 @@ def forecast(
     slot_profile: tuple[Profile, int] | None = None,
     method: str = "smooth",
     sample_rate: float = 1.0,
-    warm: Forecast | Fit | None = None,
+    warm: Forecast | Warm = None,
 ) -> Forecast:
     """Forecast from a window's counts and, where it is known, its attendance.
 

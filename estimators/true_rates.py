@@ -15,7 +15,7 @@ from estimators import multiset
 from estimators.compiled import loop
 from estimators.dispatch import fit_poisson
 from estimators.estimate import Estimate
-from estimators.fit import FEWEST_USERS, Fit
+from estimators.fit import FEWEST_USERS, Fit, Warm
 from estimators.noise import Noise
 from estimators.profile import Floats, Ints, Profile
 from estimators.usage import Usage
@@ -54,7 +54,7 @@ class TrueRates:
         usage: Usage,
         noise: Noise,
         method: str = "smooth",
-        warm: Fit | None = None,
+        warm: Warm = None,
         sample_rate: float = 1.0,
     ) -> Self:
         """Fit users who cost something. The last three arguments are those of `fit_poisson`."""

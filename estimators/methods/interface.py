@@ -4,8 +4,9 @@ A method works in expected counts, called means: rate x duration for Poisson use
 probability x slots for Bernoulli users. Units and input checks are the dispatch's job.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from estimators.limits import Limits
 from estimators.mixture.posterior import Posterior
@@ -27,10 +28,11 @@ class Solution:
     posterior: Posterior | None = None
 
 
-Method = Callable[[Profile, int | None, Limits, object], Solution]
+Starts: TypeAlias = Iterable[object]
+Method = Callable[[Profile, int | None, Limits, Starts], Solution]
 """`solve(profile, slots, limits, warm)`.
 
 The profile is never empty. `slots` is None for Poisson users, and otherwise no count exceeds it.
-`warm` is None or the `Solution.warm` of an earlier fit by this method, to any profile, slots
-and limits.
+`warm` has the `Solution.warm` of any earlier fits by this method, to any profiles, slots and
+limits. The most promising comes first.
 """

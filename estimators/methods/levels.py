@@ -7,7 +7,7 @@ import numpy as np
 
 from estimators.compiled import kernel, loop
 from estimators.limits import Limits
-from estimators.methods.interface import Solution
+from estimators.methods.interface import Solution, Starts
 from estimators.mixture import families, search
 from estimators.mixture.candidate import CandidateModel, best_of
 from estimators.mixture.family import Family
@@ -99,6 +99,6 @@ def explore(
     return found
 
 
-def solve(profile: Profile, slots: int | None, limits: Limits, warm: object) -> Solution:
+def solve(profile: Profile, slots: int | None, limits: Limits, warm: Starts) -> Solution:
     found, posterior = search.solve(explore, profile, slots, limits, warm)
     return Solution(*posterior.multiset(), found, posterior)

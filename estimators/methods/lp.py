@@ -14,7 +14,7 @@ from dataclasses import replace
 import numpy as np
 
 from estimators.limits import Limits
-from estimators.methods.interface import Solution
+from estimators.methods.interface import Solution, Starts
 from estimators.methods.large_counts import fit_below_large_counts
 from estimators.mixture.grid import QUIETEST, count_probabilities
 from estimators.profile import Floats, Profile
@@ -25,7 +25,7 @@ SLACK = 0.5  # the misfit, in standard deviations, that may be spent on having f
 MASS_COST = 100.0
 
 
-def solve(profile: Profile, slots: int | None, limits: Limits, warm: object) -> Solution:
+def solve(profile: Profile, slots: int | None, limits: Limits, warm: Starts) -> Solution:
     """Solve from scratch: SciPy's solver takes no starting basis."""
 
     def reduce(rest: Profile, left: Limits) -> Solution:

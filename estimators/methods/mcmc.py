@@ -17,7 +17,7 @@ import numpy as np
 import scipy
 
 from estimators.limits import Limits
-from estimators.methods.interface import Solution
+from estimators.methods.interface import Solution, Starts
 from estimators.methods.large_counts import fit_below_large_counts
 from estimators.methods.mcmc_chain import expected_table
 from estimators.methods.mcmc_small import exact_em, is_small
@@ -40,12 +40,13 @@ class Levels:
     rounds: int = 0
 
 
-def solve(profile: Profile, slots: int | None, limits: Limits, warm: object) -> Solution:
-    """Continue from `warm` if it still explains the profile, and otherwise start afresh."""
+def solve(profile: Profile, slots: int | None, limits: Limits, warm: Starts) -> Solution:
+    """Continue from the first of `warm` if it still explains the profile, or else start afresh."""
+    first = next(iter(warm), None)
 
     def em(rest: Profile, left: Limits) -> Solution:
         exact = exact_em(rest, slots, left) if is_small(rest) else None
-        return exact or sampled_em(rest, slots, left, warm)
+        return exact or sampled_em(rest, slots, left, first)
 
     return fit_below_large_counts(em, profile, slots, limits)
 

@@ -19,7 +19,7 @@ import numpy as np
 
 from estimators.limits import Limits
 from estimators.methods import levels
-from estimators.methods.interface import Solution
+from estimators.methods.interface import Solution, Starts
 from estimators.methods.smooth_spikes import at_edge, with_bulk, with_cluster
 from estimators.mixture import families, search
 from estimators.mixture.candidate import CandidateModel, best_of
@@ -117,6 +117,6 @@ def _with_hump(problem: Problem, gamma: CandidateModel) -> CandidateModel:
     return problem.fit(gamma.family + hump, HUMP_ODDS, start)
 
 
-def solve(profile: Profile, slots: int | None, limits: Limits, warm: object) -> Solution:
+def solve(profile: Profile, slots: int | None, limits: Limits, warm: Starts) -> Solution:
     found, posterior = search.solve(explore, profile, slots, limits, warm)
     return Solution(*posterior.multiset(), found, posterior)

@@ -1,7 +1,7 @@
 """Which families are tried on a profile, and when an earlier search can be reused."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -66,15 +66,16 @@ def solve(
     profile: Profile,
     slots: int | None,
     limits: Limits,
-    warm: object,
+    warm: Iterable[object],
 ) -> tuple[Search, Posterior]:
-    """Average the candidates that `explore` finds, or those in `warm` if the profile is close."""
+    """Average the candidates that `explore` finds, or those of the first close search in `warm`."""
     grid = grid_for(slots, limits.min_mean, limits.max_mean, step_for(slots, limits))
     data = grid.bin(profile, limits)
     sizes = limits.min_users if data.min_unseen else 0.0, limits.max_users
     resumed = None
-    if isinstance(warm, Search) and warm.grid is grid and warm.sizes == sizes:
-        resumed = _resume(warm, data)
+    for each in (each for each in warm if isinstance(each, Search)):
+        if each.grid is grid and each.sizes == sizes and (resumed := _resume(each, data)):
+            break
     search, fitted = resumed or _search(explore, grid, sizes, data)
     return search, Posterior(fitted, grid, data, profile, limits)
 

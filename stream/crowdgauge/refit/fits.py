@@ -1,6 +1,7 @@
 """What the fits say of one window and group, and where the next fits start."""
 
 import hashlib
+from collections import deque
 from typing import Any
 
 from msgspec import Struct
@@ -18,6 +19,7 @@ from estimators import Estimate, Fit, Noise, TrueRates, warm_start, warm_state
 PERCENTILES = (10, 50, 90, 99)
 _LEVELS = [percentile / 100 for percentile in PERCENTILES]
 _NOBODY = HeavyUsers()
+_LENT = 32  # fits; more would spare few searches
 
 
 class Fits(Struct, frozen=True):
@@ -48,12 +50,35 @@ class Fits(Struct, frozen=True):
         return Fits(rates, forecast) if rates and forecast else None
 
 
+class Lenders:
+    """The latest fits of any groups, from which others can start in a fifth of the time.
+
+    A fit's search is reused only for a profile that could be another window of the same crowd.
+    """
+
+    def __init__(self, most: int = _LENT) -> None:
+        self._fits: deque[Fit] = deque(maxlen=most)
+
+    def after(self, own: Fit | None) -> list[Fit]:
+        """Return the fits to start from: a group's own last one, and then the others."""
+        return [own, *self._fits] if own else [*self._fits]
+
+    def keep(self, fit: Fit) -> Fit:
+        """Return the fit in its compact form, which is also lent from now on."""
+        self._fits.appendleft(compact := fit.compact())
+        return compact
+
+
+NO_LENDERS = Lenders(0)
+
+
 def refit(
     seen: ActivitySummary,
     config: Counting,
     warm: Fits | None,
     with_curves: bool = True,
     limit: float | None = None,
+    lenders: Lenders = NO_LENDERS,
 ) -> Stages[Fits]:
     """Fit a window that has users, starting from `warm`, which is returned if nothing changed.
 
@@ -63,9 +88,9 @@ def refit(
     if warm and warm.digest == digest:
         return warm
     method, sample_rate = config.method, config.sample_rate
-    rates = estimators.fit_poisson(
-        seen.profile, method=method, warm=warm.rates if warm else None, sample_rate=sample_rate
-    )
+    own = (warm.rates, warm.forecast, warm.true_rates) if warm else (None, None, None)
+    rates = estimators.fit_poisson(seen.profile, 1.0, method, lenders.after(own[0]), sample_rate)
+    kept = lenders.keep(rates)
     yield
     forecast = estimators.forecast(
         seen.sample.profile if seen.sample else seen.profile,
@@ -74,20 +99,22 @@ def refit(
         slot_profile=seen.slots,
         method=method,
         sample_rate=sample_rate,
-        warm=warm.forecast if warm else None,
+        warm=lenders.after(own[1]),
     )
+    kept_forecast = kept if forecast.fit is rates else lenders.keep(forecast.fit)
     yield
     new_users, audience, *ahead = forecast.at_horizons(
         [1], [config.horizon, *HORIZONS * with_curves]
     )
     yield
-    kept, model = rates.compact(), _true_rates(seen, rates, warm.true_rates if warm else None)
+    model = _true_rates(seen, rates, lenders.after(own[2]))
+    kept_model = (kept if model.fit is rates else lenders.keep(model.fit)) if model else None
     yield
     heavy, model = heavy_users(seen, model, limit, config)
     yield
     return Fits(
         kept,
-        kept if forecast.fit is rates else forecast.fit.compact(),
+        kept_forecast,
         digest,
         new_users,
         audience,
@@ -95,11 +122,11 @@ def refit(
         count_bins(rates) if with_curves else (),
         tuple(model.quantiles(_LEVELS).tolist()) if model and rates.reliable else (),
         heavy,
-        (kept if model.fit is rates else model.fit.compact()) if model else None,
+        kept_model,
     )
 
 
-def _true_rates(seen: ActivitySummary, rates: Fit, warm: Fit | None) -> TrueRates | None:
+def _true_rates(seen: ActivitySummary, rates: Fit, warm: list[Fit]) -> TrueRates | None:
     """Allow for visits and weights. There are no rates without times, or if all is free."""
     if seen.window is None or not (len(costs := seen.usage.costs) and costs[0]):
         return None

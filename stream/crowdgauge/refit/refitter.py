@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from crowdgauge.config.model import Counting
 from crowdgauge.config.units import SECOND
 from crowdgauge.refit.activity import counts_report, forecasts_of, with_forecasts, with_rates
-from crowdgauge.refit.fits import Fits, refit
+from crowdgauge.refit.fits import NO_LENDERS, Fits, Lenders, refit
 from crowdgauge.refit.heavy import with_flags
 from crowdgauge.refit.stages import MOST_TOGETHER, Stages, alone, together
 from crowdgauge.refit.stream_history import StreamHistory
@@ -103,9 +103,11 @@ class Refitter:
         summaries: Sequence[Summary],
         usual: Mapping[int, Estimate],
         keep: bool = True,
+        lenders: Lenders = NO_LENDERS,
     ) -> list[Report]:
         """Fit some groups of one window. `usual` has the usual users of each, by key."""
-        reports, made = [], together([self._report(records, each, keep) for each in summaries])
+        made = together([self._report(records, each, keep, lenders) for each in summaries])
+        reports = []
         for summary, (report, fits) in zip(summaries, made, strict=True):
             report = self._with_open_incidents(report, summary, fits)
             if report.activity and usual and not summary.overflow:
@@ -113,14 +115,6 @@ class Refitter:
                 report = replace(report, activity=replace(report.activity, usual_users=users))
             reports.append(report)
         return reports
-
-    def lend_start(self, window: str, lender: str, group: str) -> None:
-        """Let a group that has no fit start from another's, which halves the time if they match.
-
-        A search is reused only for a profile that could be another window of the same crowd.
-        """
-        if (window, group) not in self._fits and (fits := self._fits.get((window, lender))):
-            self._fits[window, group] = Fits(fits.rates, fits.forecast, true_rates=fits.true_rates)
 
     def keep_only(self, places: Collection[tuple[str, str | None]]) -> None:
         """Forget the fits of all other windows and groups."""
@@ -148,7 +142,7 @@ class Refitter:
         return replace(report, activity=activity)
 
     def _report(
-        self, records: Records, summary: Summary, keep: bool
+        self, records: Records, summary: Summary, keep: bool, lenders: Lenders = NO_LENDERS
     ) -> Stages[tuple[Report, Fits | None]]:
         """Return what the window alone says, and its fits if it has users."""
         place, config = (summary.window, summary.group), self._config
@@ -161,9 +155,10 @@ class Refitter:
                 with_curves = (
                     self._group_curves or not keep or not summary.group or summary.overflow
                 )
-                warm, limit = self._fits.get(place), self._limits.get(summary.window)
+                warm = self._fits.get(place) if keep else None
+                limit = self._limits.get(summary.window)
                 yield
-                fits = yield from refit(seen, config, warm if keep else None, with_curves, limit)
+                fits = yield from refit(seen, config, warm, with_curves, limit, lenders)
                 if keep:
                     self._fits[place] = fits
                 # Only the whole stream's forecasts are checked. Its groups' widen along with them.

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from crowdgauge.config.units import SECOND
 from crowdgauge.published import Census
+from crowdgauge.refit.fits import Lenders
 from crowdgauge.refit.stages import MOST_TOGETHER
 from crowdgauge.report import Notice, Records, Report
 from crowdgauge.runtime.freshness import Freshness
@@ -63,7 +64,7 @@ class Reporter:
         self._served: dict[str, dict[str | None, Served]] = {}  # by window and group
         self._due: list[tuple[str, str]] = []  # windows and groups, with the next one last
         self._together = 1  # so many groups are fitted next
-        self._last_fitted: dict[str, str] = {}  # a group, by window
+        self._lenders = Lenders()
         self._summaries: dict[str, Summaries] = {}
         self._usual: dict[str, dict[int, Estimate]] = {}  # users, by window and group
         self._whole: dict[str, Summary] = {}  # by window
@@ -141,12 +142,9 @@ class Reporter:
             window, group = self._due.pop()
             by_window[window].append(group)
         for window, groups in by_window.items():
-            # New groups come in order of size, so the last one fitted is the most like these.
-            for group in groups:
-                refitter.lend_start(window, self._last_fitted.get(window, group), group)
-            self._last_fitted[window] = groups[-1]
             summaries = [self._summaries[window][group] for group in groups]
-            for report in refitter.group_reports(self.records, summaries, self._usual[window]):
+            usual, lenders = self._usual[window], self._lenders
+            for report in refitter.group_reports(self.records, summaries, usual, lenders=lenders):
                 self._serve(report)
         in_time = int(count * _TURN_SECONDS / max(time.monotonic() - began, 1e-6))
         self._together = max(1, min(in_time, self._together + 1, MOST_TOGETHER))

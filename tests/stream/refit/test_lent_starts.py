@@ -3,12 +3,14 @@
 import numpy as np
 import pytest
 from crowdgauge.config.units import SECOND
+from crowdgauge.refit.fits import NO_LENDERS, Lenders
 from crowdgauge.refit.refitter import Refitter
 from crowdgauge.store.ring import Ring
 from crowdgauge.store.summary import Summaries
 from crowdgauge.tasks.merger import SnapshotMerger
 from crowdgauge.tasks.task import NO_RECORDS, Task
 
+from estimators import fit_poisson
 from estimators.mixture import search
 from tests.rig.columns import batch_of, counting
 
@@ -32,19 +34,31 @@ def test_like_groups_spare_searches_and_keep_their_own_answers(monkeypatch):
     searches, full_search = [], search._search
     monkeypatch.setattr(search, "_search", lambda *a: searches.append(a) or full_search(*a))
 
-    def reports(lends):
-        refitter, made = Refitter("shop", config), []
-        for lender, group in zip([ALIKE[0], *ALIKE], rates, strict=True):
-            refitter.lend_start("1h", lender if lends else group, group)
-            made.append(refitter.group_reports(task.records, [summaries[group]], {})[0].activity)
-        return made, len(searches)
+    def reports(lenders):
+        groups = [summaries[group] for group in rates]
+        made = Refitter("shop", config).group_reports(task.records, groups, {}, lenders=lenders)
+        return [each.activity for each in made], len(searches)
 
-    alone, searched = reports(lends=False)
+    alone, searched = reports(NO_LENDERS)
     searches.clear()
-    lent, searched_with_loans = reports(lends=True)
-    assert searched_with_loans < searched / 2
+    lent, searched_with_loans = reports(Lenders())
+    assert searched_with_loans < searched / 5
     assert lent[-1] == alone[-1]
     for own, other in zip(alone, lent, strict=True):
         assert (other.profile, other.users_seen) == (own.profile, own.users_seen)
         for a, b in ((own.new_users, other.new_users), (own.audience, other.audience)):
             assert b.value == pytest.approx(a.value, abs=(a.high - a.low) / 5)
+
+
+def test_among_unlike_crowds_a_lent_start_is_as_near_the_truth_as_a_search():
+    rng, lenders, errors = np.random.default_rng(1), Lenders(), []
+    for _ in range(300):
+        rates = rng.lognormal(rng.choice([0, 1]), rng.choice([0, 0.5, 1.5]), rng.integers(200, 400))
+        rates = np.append(rates, np.full(rng.choice([0, 20]), 40))  # Half have a few bots.
+        counts, new = rng.poisson(rates), -np.expm1(-rates)
+        fits = [fit_poisson(counts[counts > 0], warm=each) for each in (None, lenders.after(None))]
+        lenders.keep(fits[1])
+        errors.append([abs(fit.new_users(1) - new[counts == 0].sum()) for fit in fits])
+    searched, lent = np.transpose(errors)
+    assert np.mean(searched != lent) > 0.5
+    assert lent.mean() < 1.05 * searched.mean()
