@@ -7,7 +7,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 LAYERS = [
-    *("errors", "printable", "endpoint", "config", "quantities", "logs", "state"),
+    *("errors", "printable", "endpoint", "cores", "config", "quantities", "logs", "state"),
     *("decode", "sources", "report", "store", "watermarks", "refit", "tasks", "published"),
     *("analysis", "replicas", "simulation", "views", "runtime", "http", "onboarding", "cli"),
 ]

@@ -1,6 +1,5 @@
 """The second process that compiles the estimators during a first start."""
 
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -31,7 +30,7 @@ def started(monkeypatch):
         return processes[-1]
 
     monkeypatch.setattr(compile_ahead, "Popen", start)
-    monkeypatch.setattr(os, "cpu_count", lambda: 2)
+    monkeypatch.setattr(compile_ahead, "CORES", 2)
     return processes
 
 
@@ -59,7 +58,7 @@ def test_one_process_starts_at_the_first_compile_and_ends_with_the_command(start
 def test_none_starts_without_the_memory_a_core_or_a_cache_to_share(
     started, tmp_path, monkeypatch, memory, cores, is_kept
 ):
-    monkeypatch.setattr(os, "cpu_count", lambda: cores)
+    monkeypatch.setattr(compile_ahead, "CORES", cores)
     with compile_ahead.compiling_ahead(Size(memory)):
         compile_a_kernel(tmp_path / "kernel.py" if is_kept else None)
     assert started == []

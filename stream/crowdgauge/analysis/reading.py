@@ -1,6 +1,5 @@
 """Reads and decodes files on all cores, handing over Batches in an order that never varies."""
 
-import os
 import queue
 import threading
 from collections import deque
@@ -12,6 +11,7 @@ import numpy as np
 
 from crowdgauge.analysis.inputs import Input, chunks_of, name_of, with_formats
 from crowdgauge.config.model import Counting
+from crowdgauge.cores import CORES
 from crowdgauge.decode.batch import Batch, Chunk
 from crowdgauge.decode.decoded import Decoded, Timed
 from crowdgauge.decode.decoder import ENOUGH_RECORDS, Decoder, Prepared
@@ -23,7 +23,7 @@ from crowdgauge.errors import UserError
 __all__ = ["Input", "read_files", "with_formats"]
 
 # Counting takes about a quarter of the time and has one thread, so more decoders would only wait.
-THREADS = min(os.cpu_count() or 1, 4)
+THREADS = min(CORES, 4)
 _AHEAD = 4  # Chunks of each file; more keeps the cores a little busier, and costs memory
 
 _OTHER_FORMAT = "read as {format}; choose another with --format, or give the log's --layout"

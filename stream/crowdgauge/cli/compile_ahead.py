@@ -4,7 +4,6 @@ numba compiles one kernel at a time in a process, and the estimators' are half o
 processes share only the cache on disk, so whatever the second leaves undone, the first compiles.
 """
 
-import os
 import sys
 import threading
 from contextlib import ExitStack, suppress
@@ -15,6 +14,7 @@ import numpy as np
 
 import estimators
 from crowdgauge.config.units import Size
+from crowdgauge.cores import CORES
 from estimators import Attendance, History, Noise, Observation, Profile, TrueRates, Usage
 from estimators.compiled import watching_compiles
 from estimators.outliers import outlier_cost
@@ -31,7 +31,7 @@ def compiling_ahead(memory: Size) -> ExitStack:
 
     It is ended when the stack is closed.
     """
-    stack, is_due = ExitStack(), memory.bytes >= _LEAST_MEMORY.bytes and (os.cpu_count() or 1) > 1
+    stack, is_due = ExitStack(), memory.bytes >= _LEAST_MEMORY.bytes and CORES > 1
 
     def start(is_kept: bool) -> None:
         nonlocal is_due

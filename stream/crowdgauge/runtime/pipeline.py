@@ -1,4 +1,4 @@
-"""Reads, decodes and counts a backlog on three threads, each one Chunk ahead of the next.
+"""Reads and decodes a backlog ahead of the counting, on as many cores as those three steps can use.
 
 The Chunks keep their order, so the answers are the same on any number of cores. Each carries the
 position and the decoder's state as of its own end, since both have moved on when it is counted.
@@ -7,15 +7,17 @@ position and the decoder's state as of its own end, since both have moved on whe
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from crowdgauge.cores import CORES
 from crowdgauge.decode.batch import Chunk
 from crowdgauge.decode.decoded import Decoded
 from crowdgauge.decode.decoder import Decoder
 from crowdgauge.errors import UnavailableError
-from crowdgauge.sources.read_ahead import ReadAhead
+from crowdgauge.runtime.read_ahead import ReadAhead
 from crowdgauge.sources.source import Resumable, Source, Status
 from crowdgauge.state.format import State
 
 _READ_SECONDS = 0.2
+_HELPERS = min(CORES - 1, 2)  # A thread more than there are cores only gets in the way.
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,29 +47,24 @@ class Pipeline:
     def __init__(self, source: Source, decoder: Callable[[], Decoder]) -> None:
         self._source, self._decoder = source, decoder
         self._position = source.position if isinstance(source, Resumable) else lambda: None
-        self._reads = ReadAhead("read", self._read)
-        self._decodes = ReadAhead("decode", self._decode)
-        self._stuck: Read | None = None
+        self._ahead = ReadAhead(self._read, self._decode, _HELPERS)
 
     def next(self) -> Read:
         """Return the next read. One that `is_stuck` comes again until it can be decoded."""
-        return self._decodes.next()
+        return self._ahead.next()
 
     def close(self) -> None:
-        self._decodes.close()
-        self._reads.close()
+        self._ahead.close()
         self._source.close()
 
     def _read(self) -> Read:
         return Read(self._source.read(_READ_SECONDS), self._source.status, self._position())
 
-    def _decode(self) -> Read:
-        read, self._stuck = self._stuck or self._reads.next(), None
+    def _decode(self, read: Read) -> Read:
         decoder = self._decoder()
         try:
             decoded = decoder.read_or_reject(read.chunk).hashed() if read.chunk else None
         except UnavailableError as error:
-            self._stuck = read
             status = replace(read.status, problem=str(error), caught_up=False)
             return replace(read, status=status, position=None)
         return replace(read, decoded=decoded, decoder=decoder.state())
