@@ -29,10 +29,10 @@ class Counters(ABC):
     def forget(self, code: int) -> None:
         """Drop all that is known of a symbol, and start each of its pairs afresh."""
 
-    def clear(self, table: int) -> None:
+    def clear(self, tables: NDArray[np.bool_]) -> None:
         for name, axes in self.axes.items():
             if axes[0] == "t":
-                self.arrays[name][table] = 0
+                self.arrays[name][tables] = 0
 
     def grow(self, symbols: int, sequences: int, is_blank: bool) -> None:
         """Make room for this many more symbols and sequences."""

@@ -80,12 +80,14 @@ class OccludedCounters:
         for tally in self._counting:
             tally.add(x, s, t)
 
-    def clear(self, table: int) -> None:
-        """Empty a table. The order of events is still remembered."""
-        if not 0 <= table < self._tables:
+    def clear(self, table: int | NDArray[np.integer[Any]]) -> None:
+        """Empty a table, or an array of them. The order of events is still remembered."""
+        if not 0 <= np.min(table, initial=0) <= np.max(table, initial=0) < self._tables:
             raise ValueError(f"tables are 0 to {self._tables - 1}, not {table}")
+        cleared = np.zeros(self._tables, np.bool_)
+        cleared[table] = True
         for tally in self._tallies:
-            tally.clear(table)
+            tally.clear(cleared)
 
     def forget(self, code: int) -> None:
         """Give a code to another symbol: its pairs lose their counts and start again from here."""

@@ -6,6 +6,7 @@ stretch ends depends on the tables alone, never on the symbols, which keeps the 
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from estimators.compiled import kernel
 from estimators.profile import Floats, Ints
@@ -44,10 +45,10 @@ class Repeats(Counters):
     def add(self, codes: Column, sequences: Column, tables: Column) -> None:
         _count(codes, sequences, tables, *self.arrays.values())
 
-    def clear(self, table: int) -> None:
-        super().clear(table)
+    def clear(self, tables: NDArray[np.bool_]) -> None:
+        super().clear(tables)
         _, _, stretches, counts = self.arrays.values()
-        expired = stretches[:, 1] == table
+        expired = tables[stretches[:, 1]]
         stretches[expired] = counts[expired] = 0
 
     def forget(self, code: int) -> None:

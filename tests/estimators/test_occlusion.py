@@ -100,6 +100,17 @@ def test_a_code_forgotten_between_long_batches_starts_afresh():
     assert_counts(total, history.tolist(), 0, 2)
 
 
+@given(st.integers(0, 9), st.lists(st.integers(0, TABLES - 1), max_size=TABLES))
+def test_tables_cleared_at_once_are_as_if_cleared_in_turn(seed, tables):
+    at_once, in_turn = (
+        add(OccludedCounters(TABLES, 3), random_history(seed, 2000, 5)) for _ in range(2)
+    )
+    at_once.clear(np.array(tables, int))
+    for table in tables:
+        in_turn.clear(table)
+    np.testing.assert_equal(at_once.state(), in_turn.state())
+
+
 @given(st.integers(0, 9), st.lists(st.integers(0, 2000), max_size=8))
 def test_batching_changes_nothing(seed, cuts):
     history = random_history(seed, 2000, 5)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from crowdgauge.decode.text import Ints, Keys
 from estimators.compiled import loop
+from estimators.profile import Floats
 
 
 def new_spread() -> np.uint64:
@@ -30,9 +31,9 @@ class Distinct:
     firsts: Ints
     inverse: NDArray[np.int32]
 
-    def sums(self, values: NDArray[np.float64] | None) -> NDArray[np.float64] | None:
+    def sums(self, values: Floats | None) -> Floats | None:
         """Add up a column, if there is one, for each key."""
-        return None if values is None else np.asarray(np.bincount(self.inverse, values), np.float64)
+        return None if values is None else sums_by(self.inverse, values, len(self.keys))
 
 
 def distinct(column: Keys) -> Distinct:
@@ -43,16 +44,32 @@ def distinct(column: Keys) -> Distinct:
     return Distinct(keys[:found], counts[:found], firsts[:found], inverse)
 
 
+def sums_by(labels: NDArray[np.int32] | Ints, values: Floats, size: int) -> Floats:
+    """Do what `np.bincount` does for labels from 0 to `size` - 1, but without the GIL."""
+    sums = np.zeros(size)
+    _add_up(labels, values, sums)
+    return sums
+
+
 @loop
-def home_slot(key: np.uint64, spread: np.uint64, slots: int) -> int:
-    """Where the linear probe for a key starts, in a table of any size under 2^32."""
+def home_slot(key: np.uint64, spread: np.uint64, slots: int) -> np.uint32:
+    """Where the linear probe for a key starts, in a table of any size under 2^32.
+
+    An unsigned index spares the test for a negative one, which is a third of a probe that hits.
+    """
     top = np.uint64(32)
-    return int(np.int64((((key * spread) >> top) * np.uint64(slots)) >> top))
+    return np.uint32((((key * spread) >> top) * np.uint64(slots)) >> top)
 
 
 @loop
-def next_slot(slot: int, slots: int) -> int:
-    return slot + 1 if slot + 1 < slots else 0
+def next_slot(slot: np.uint32, slots: int) -> np.uint32:
+    return np.uint32(slot + 1 if slot + 1 < slots else 0)
+
+
+@loop
+def _add_up(labels: NDArray[np.int32] | Ints, values: Floats, sums: Floats) -> None:
+    for i in range(len(labels)):
+        sums[np.uint32(labels[i])] += values[i]
 
 
 @loop
@@ -70,12 +87,12 @@ def _collect(
     for row in range(len(column)):
         key = column[row]
         slot = home_slot(key, spread, len(slots))
-        while slots[slot] and keys[slots[slot] - 1] != key:
+        while slots[slot] and keys[np.uint32(slots[slot] - 1)] != key:
             slot = next_slot(slot, len(slots))
         if not slots[slot]:
-            keys[found], firsts[found] = key, row
+            keys[np.uint32(found)], firsts[np.uint32(found)] = key, row
             found += 1
             slots[slot] = found
-        inverse[row] = slots[slot] - 1
-        counts[inverse[row]] += 1
+        inverse[row] = index = np.uint32(slots[slot] - 1)
+        counts[index] += 1
     return found

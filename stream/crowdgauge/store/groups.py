@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec.structs import replace
 
-from crowdgauge.decode.distinct import distinct
+from crowdgauge.decode.distinct import distinct, sums_by
 from crowdgauge.decode.text import Ints, Keys, Text, key_of
 from crowdgauge.state.format import State
 from crowdgauge.store.columns import Flags, Rows32, grown
@@ -111,7 +111,7 @@ class GroupTable(SlidingCounts):
 
     def add_to_whole(self, events_by_place: Ints, places: Ints, weights: Floats | None) -> None:
         held = np.flatnonzero(events_by_place)
-        sums = None if weights is None else np.asarray(np.bincount(places, weights)[held], float)
+        sums = None if weights is None else sums_by(places, weights, len(events_by_place))[held]
         whole = np.zeros(len(held), np.int32)
         self._put_in(whole, whole, held, events_by_place[held], sums)
 

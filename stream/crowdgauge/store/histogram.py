@@ -50,7 +50,7 @@ def _key(group: int, value: int) -> int:
 
 
 @loop
-def _home(bins: Ints, spread: np.uint64, key: int) -> int:
+def _home(bins: Ints, spread: np.uint64, key: int) -> np.uint32:
     return home_slot(mix(np.uint64(key)), spread, len(bins))
 
 

@@ -70,10 +70,10 @@ class KeyIndex:
 
 
 @loop
-def _slot_of(slots: Rows32, by_row: Keys, spread: np.uint64, key: np.uint64) -> int:
+def _slot_of(slots: Rows32, by_row: Keys, spread: np.uint64, key: np.uint64) -> np.uint32:
     """Return the slot that holds the key, or the empty one where it belongs."""
     slot = home_slot(key, spread, len(slots))
-    while slots[slot] and by_row[slots[slot] - 1] != key:
+    while slots[slot] and by_row[np.uint32(slots[slot] - 1)] != key:
         slot = next_slot(slot, len(slots))
     return slot
 
@@ -132,7 +132,7 @@ def _remove(slots: Rows32, by_row: Keys, spread: np.uint64, rows: Rows32, free: 
         slot = next_slot(hole, size)
         while slots[slot]:
             home = home_slot(by_row[slots[slot] - 1], spread, size)
-            if (slot - home) % size >= (slot - hole) % size:
+            if (size + slot - home) % size >= (size + slot - hole) % size:
                 slots[hole], hole = slots[slot], slot
             slot = next_slot(slot, size)
         slots[hole], by_row[row], free = 0, free, row + 1

@@ -164,7 +164,7 @@ def _row_in(word: np.uint64) -> np.uint64:
 
 
 @loop
-def _home(slots: int, spread: np.uint64, tag: np.uint64) -> int:
+def _home(slots: int, spread: np.uint64, tag: np.uint64) -> np.uint32:
     """Rows lie in the same order in a table of any size, so one that grows is written in turn."""
     return home_slot(mix(tag), spread, slots)
 
@@ -173,9 +173,9 @@ def _home(slots: int, spread: np.uint64, tag: np.uint64) -> int:
 def _slot_of(words: Keys, start: int, slots: int, spread: np.uint64, tag: np.uint64) -> int:
     """Return the slot that holds a row's entry, or the empty one where it belongs."""
     slot = _home(slots, spread, tag)
-    while words[start + slot] and words[start + slot] >> _COUNT_BITS != tag:
+    while words[np.uint64(start + slot)] and words[np.uint64(start + slot)] >> _COUNT_BITS != tag:
         slot = next_slot(slot, slots)
-    return start + slot
+    return int(start + slot)
 
 
 @loop
@@ -193,13 +193,13 @@ def _add(
     new: Flags,
 ) -> None:
     for i in range(len(rows)):
-        later = min(i + AHEAD, len(rows) - 1)
-        place = places[later]
-        slot = starts[place] + _home(slots[place], spread, np.uint64(rows[later] + 1))
-        prefetch(words, slot)
-        prefetch(weights, slot * (len(added) > 0))
-        place, tag = places[i], np.uint64(rows[i] + 1)
-        slot = _slot_of(words, starts[place], slots[place], spread, tag)
+        later = np.uint64(min(i + AHEAD, len(rows) - 1))
+        place = np.uint64(places[later])
+        home = starts[place] + _home(slots[place], spread, np.uint64(rows[later] + 1))
+        prefetch(words, home)
+        prefetch(weights, home * (len(added) > 0))
+        place, tag = np.uint64(places[i]), np.uint64(rows[i] + 1)
+        slot = np.uint64(_slot_of(words, starts[place], slots[place], spread, tag))
         new[i] = words[slot] == 0
         sizes[place] += new[i]
         words[slot] = (words[slot] | tag << _COUNT_BITS) + np.uint64(counts[i])

@@ -57,7 +57,7 @@ class PatternCounters:
         """Count events in order of arrival. Panes count from `oldest`, and -1 is before it."""
         self._slide(oldest)
         tables = np.append((oldest + np.arange(self._ring.panes)) % self._ring.tables, -1)
-        self._counters.add(codes, sequences, tables.astype(np.int32)[panes])
+        self._counters.add(codes, sequences, tables.astype(np.int32).take(panes))
 
     def patterns(self, group: int, oldest: int) -> Patterns:
         self._slide(oldest)
@@ -73,6 +73,7 @@ class PatternCounters:
         self._oldest = self._oldest if state["oldest"] is None else state["oldest"]
 
     def _slide(self, oldest: int) -> None:
-        for pane in range(max(self._oldest, oldest - self._ring.tables), oldest):
-            self._counters.clear(pane % self._ring.tables)
+        if oldest > self._oldest:
+            gone = np.arange(max(self._oldest, oldest - self._ring.tables), oldest)
+            self._counters.clear(gone % self._ring.tables)
         self._oldest = oldest
