@@ -1,5 +1,5 @@
 """How many cores this process may run on, which can be fewer than the machine has."""
 
-from numba import config
+import os
 
-CORES: int = config.NUMBA_DEFAULT_NUM_THREADS
+CORES = len(os.sched_getaffinity(0))
