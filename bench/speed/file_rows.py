@@ -21,6 +21,7 @@ from tests.rig.service import COMMAND, Service, fetch, free_port, until
 
 DUCKDB = """
 import duckdb, json, sys
+duckdb.sql("set enable_progress_bar = false")  # It is printed among the results after two seconds.
 by_user = f'select count(*) n from {sys.argv[1]} group by "user"'
 print(json.dumps(dict(duckdb.sql(f"select n, count(*) from ({by_user}) group by n").fetchall())))
 """
